@@ -1,0 +1,1 @@
+"""Modal analysis of cardiac CFD."""

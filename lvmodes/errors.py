@@ -1,0 +1,21 @@
+"""The failures that lvmodes explains. Each message names the file, the cause and the remedy."""
+
+
+class LvmodesError(Exception):
+    """A failure that the command line reports in one message, without a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(LvmodesError, ValueError):
+    """The call is wrong: a bad option, or options that contradict each other or the data."""
+
+    exit_code = 2
+
+
+class DataError(LvmodesError):
+    """An input is damaged, incomplete or ambiguous."""
+
+
+class ResourceError(LvmodesError):
+    """The job does not fit the disk or the memory that it was granted."""
