@@ -10,10 +10,10 @@ import meshio
 import numpy as np
 import pytest
 
-from lvmodes import demo
+from lvmodes import sample
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "ventricle"
-PHASES = round(demo.PERIOD / demo.SNAPSHOT_DT)
+PHASES = round(sample.PERIOD / sample.SNAPSHOT_DT)
 
 # The example is a folder of scripts that import each other, and no package.
 with pytest.MonkeyPatch.context() as patch:
@@ -89,7 +89,7 @@ def test_archive_unpacks_exactly_and_reproducibly(tmp_path):
     archive = tmp_path / "small.npz"
     write_archive(archive, cells, points, velocity, pressure)
 
-    first, second = (demo.write_series(tmp_path / name, archive) for name in ("first", "second"))
+    first, second = (sample.write_series(tmp_path / name, archive) for name in ("first", "second"))
     assert [path.name for path in first] == [f"ventricle_000{step}.vtu" for step in range(4)]
     for step, path in enumerate(first):
         assert path.read_bytes() == second[step].read_bytes()
@@ -101,19 +101,19 @@ def test_archive_unpacks_exactly_and_reproducibly(tmp_path):
 
 
 def test_shipped_archive_is_small():
-    assert demo.ARCHIVE.stat().st_size <= 3_900_000
+    assert sample.ARCHIVE.stat().st_size <= 3_900_000
 
 
 def test_shipped_series_beats_at_the_heart_rate(tmp_path):
-    volumes, velocity = read_series(demo.write_series(tmp_path))
+    volumes, velocity = read_series(sample.write_series(tmp_path))
     assert len(velocity) == 5 * PHASES
     assert ejection_fraction(volumes) == pytest.approx(0.52, abs=0.002)
 
     weighted = (velocity - velocity.mean(axis=0)) * np.sqrt(volumes.mean(axis=0))[:, None]
     weighted = weighted.reshape(len(velocity), -1)
     first_mode = np.linalg.eigh(weighted @ weighted.T).eigenvectors[:, -1]
-    frequencies = np.fft.rfftfreq(len(velocity), demo.SNAPSHOT_DT)
-    assert frequencies[np.abs(np.fft.rfft(first_mode)).argmax()] == pytest.approx(1 / demo.PERIOD)
+    frequencies = np.fft.rfftfreq(len(velocity), sample.SNAPSHOT_DT)
+    assert frequencies[np.abs(np.fft.rfft(first_mode)).argmax()] == pytest.approx(1 / sample.PERIOD)
 
 
 def test_run_refuses_to_mix_with_an_earlier_run(tmp_path):

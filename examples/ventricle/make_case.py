@@ -10,7 +10,7 @@ from faces import Faces, find_faces
 from mesh import RADIUS, o_grid
 from motion import END_DIASTOLE, HANDLE_TRAVEL, Beat, plan_beat
 
-from lvmodes.demo import PERIOD, SNAPSHOT_DT
+from lvmodes.sample import PERIOD, SNAPSHOT_DT
 
 DENSITY = 1060.0  # of blood, kg/m^3
 VISCOSITY = 0.004  # Pa s

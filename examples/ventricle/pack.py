@@ -8,7 +8,7 @@ import numpy as np
 from make_case import DENSITY
 from mesh import area_vectors, cell_volumes
 
-from lvmodes.demo import PERIOD, SNAPSHOT_DT, write_series
+from lvmodes.sample import PERIOD, SNAPSHOT_DT, write_series
 
 PHASES = round(PERIOD / SNAPSHOT_DT)
 FLOAT32_MANTISSA_BITS = 23
@@ -41,7 +41,7 @@ def to_byte_planes(values: np.ndarray) -> np.ndarray:
 def write_archive(
     path: Path, cells: np.ndarray, points: np.ndarray, velocity: np.ndarray, pressure: np.ndarray
 ) -> None:
-    """Write the file that `lvmodes.demo.write_series` reads.
+    """Write the file that `lvmodes.sample.write_series` reads.
 
     `cells` is (cells, 8); `points` is (phases, points, 3), m, for one cycle; `velocity` is
     (snapshots, cells, 3), m/s; `pressure` is (snapshots, cells), Pa.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import meshio  # type: ignore[import-untyped, unused-ignore]
+import meshio
 import numpy as np
 from numpy.typing import NDArray
 
