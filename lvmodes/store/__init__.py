@@ -1,0 +1,1 @@
+"""The only owner of the Zarr layout. docs/stores.md describes it."""

@@ -1,0 +1,91 @@
+"""Snapshot stores that users wrote with xarray, in Zarr v2 or v3 and in any axis order."""
+
+from pathlib import Path
+
+import numpy as np
+import xarray
+
+from lvmodes.errors import DataError
+from lvmodes.store.fingerprint import Fingerprint
+from lvmodes.store.group import AXES
+from lvmodes.store.snapshots import ALL_TIMES, Snapshots
+from lvmodes.store.tiling import Region, Shape, slab_shape
+
+# Their chunks may span all of space, and are then decoded once per slab: so slabs are large.
+_SLAB_VALUES = 256_000_000
+
+
+class ForeignSnapshots(Snapshots):
+    """With no `mask`, NaN marks ghost nodes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        dataset = self._open()
+        axes = [axis for axis in AXES if axis in dataset.dims]
+        self._dims = ("time", *axes)
+        self.fields = [
+            str(name)
+            for name, array in dataset.data_vars.items()
+            if name != "mask" and set(array.dims) == set(self._dims) and array.dtype.kind in "fiu"
+        ]
+        if len(axes) < 2 or not self.fields or not all(dataset.sizes[dim] for dim in self._dims):
+            raise DataError(
+                f"{path} has no field over the dimensions (time, x, y) or (time, x, y, z); its "
+                f"dimensions are {dict(dataset.sizes)}. Rename them with xarray."
+            )
+        if "mask" in dataset and not set(dataset["mask"].dims) <= set(self._dims):
+            raise DataError(f"{path}: mask must lie over {self._dims}, not {dataset['mask'].dims}.")
+        self.times = np.asarray(dataset["time"], np.float64)
+        if (np.diff(self.times) < 0).any():
+            dataset, self.times = dataset.sortby("time"), np.sort(self.times)
+        if not np.isfinite(self.times).all() or (np.diff(self.times) == 0).any():
+            raise DataError(f"{path} has duplicate or missing times. Give each snapshot its own.")
+        self._dataset = dataset
+        self.coordinates = {axis: np.asarray(dataset[axis], np.float64) for axis in axes}
+        inherited = dataset.attrs.get("lvmodes", {}).get("results", {})
+        self.period = inherited.get("period")
+        self.time_is_step = "time" not in dataset.coords or inherited.get("time_is_step", False)
+
+    def read(self, field: str, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
+        values = self._load(field, region, times)
+        fluid = self.read_mask(region, times) if "mask" in self._dataset else ~np.isnan(values)
+        return np.where(fluid, values, np.float32(0))
+
+    def read_mask(self, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
+        if "mask" in self._dataset:
+            return self._load("mask", region, times) > 0
+        first = "u" if "u" in self.fields else self.fields[0]
+        return ~np.isnan(self._load(first, region, times))
+
+    def slab(self, most_nodes: int) -> Shape:
+        # Decoding, transposing and masking hold several copies of a slab.
+        return slab_shape(self.shape, max(min(most_nodes // 3, _SLAB_VALUES // len(self.times)), 1))
+
+    def fingerprint(self, workers: int) -> Fingerprint:
+        files = [file for file in self.path.rglob("*") if file.is_file()]
+        return Fingerprint(files, workers, self.path)
+
+    def _open(self) -> xarray.Dataset:
+        try:
+            raw = xarray.open_zarr(self.path, chunks=None, consolidated=False, decode_cf=False)
+            for array in raw.variables.values():
+                # Zarr v2 fills with 0 by default, and xarray would turn every true 0 into NaN.
+                if array.attrs.get("_FillValue") == 0:
+                    del array.attrs["_FillValue"]
+            return xarray.decode_cf(raw, decode_times=False, decode_timedelta=False)
+        except (KeyError, ValueError, TypeError) as error:
+            raise DataError(
+                f"xarray cannot open {self.path}: {error}. Write it with Dataset.to_zarr."
+            ) from error
+
+    def _load(self, name: str, region: Region, times: slice) -> np.ndarray:
+        cuts = dict(zip(self._dims, (times, *region), strict=False))
+        sizes = {
+            dim: len(range(self._dataset.sizes[dim])[cuts.get(dim, ALL_TIMES)])
+            for dim in self._dims
+        }
+        try:
+            part = self._dataset.variables[name].isel(cuts, missing_dims="ignore").load()
+        except (ValueError, RuntimeError) as error:
+            raise DataError(f"{self.path / name} is damaged: {error}. Write it again.") from error
+        return part.set_dims(sizes).to_numpy()  # type: ignore[no-untyped-call]

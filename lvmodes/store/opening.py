@@ -1,0 +1,16 @@
+"""Open a snapshot store with the reader that suits it."""
+
+from pathlib import Path
+
+from lvmodes.store.group import Store, StorePath, own_record, require_group
+from lvmodes.store.snapshots import KIND, OwnSnapshots, Snapshots
+
+
+def open_snapshots(store: StorePath) -> Snapshots:
+    path = Path(store)
+    require_group(path)
+    if own_record(path) is not None:
+        return OwnSnapshots(Store(path, KIND))
+    from lvmodes.store.foreign import ForeignSnapshots  # xarray is slow to import
+
+    return ForeignSnapshots(path)

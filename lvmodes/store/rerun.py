@@ -1,0 +1,144 @@
+"""The rules for running a command whose output may exist: reuse, resume, refuse or replace."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lvmodes import __version__
+from lvmodes.errors import DataError, UsageError
+from lvmodes.store.array import METADATA, damaged
+from lvmodes.store.draft import Draft, Request
+from lvmodes.store.group import Record, Store, draft_path, own_record
+
+
+def produce(
+    path: Path, request: Request, write: Callable[[Draft], Record], *, force: bool, workers: int
+) -> tuple[Record, bool]:
+    """Make the store `path` answer `request`. Return its results, and whether it did already.
+
+    `write` fills a draft beside `path` and returns the results. The draft takes the place of
+    `path` only when it is whole.
+    """
+    target = path.resolve()
+    _protect_inputs(path, request)
+    if (results := _reusable(path, request, force, workers)) is not None:
+        return results, True
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _lock(target):
+        # Another process may have done the work while this one waited for the lock.
+        if (results := _reusable(path, request, force, workers)) is not None:
+            return results, True
+        draft = Draft(draft_path(target), request, workers)
+        _clear_unless_resumable(draft.path, request, force)
+        try:
+            results = write(draft)
+        except (DataError, UsageError):  # this request can never finish
+            shutil.rmtree(draft.path, ignore_errors=True)
+            raise
+        draft.finish(results)
+        _replace(target, draft.path)
+    return results, False
+
+
+def _protect_inputs(path: Path, request: Request) -> None:
+    target, inputs = path.resolve(), request.inputs
+    sources = [source.resolve() for source in ([inputs.root] if inputs.root else inputs.files)]
+    for source in sources:
+        if source.is_relative_to(target) or target.is_relative_to(source):
+            raise UsageError(
+                f"The output {path} overlaps the input {source.name}. Choose another -o."
+            )
+
+
+def _reusable(path: Path, request: Request, force: bool, workers: int) -> Record | None:
+    """The results of a finished store that answers `request`. None if `path` may be written."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return None
+    record = own_record(path)
+    if record is None:
+        raise _not_ours(path)
+    if force:
+        return None
+    if difference := _difference(record, request):
+        raise UsageError(
+            f"{path} exists and {difference}. Choose another -o, or replace it with --force."
+        )
+    if not Store(path, request.kind).fingerprint(workers).matches(record["contents"]):
+        raise damaged(path, "has changed since it was written")
+    return record["results"]
+
+
+def _clear_unless_resumable(draft: Path, request: Request, force: bool) -> None:
+    if not draft.exists():
+        return
+    record = own_record(draft)
+    if record is None:
+        if any(not file.name.startswith(METADATA) for file in draft.iterdir()):
+            raise _not_ours(draft)
+    elif difference := _difference(record, request):
+        if not force:
+            raise UsageError(
+                f"{draft} holds a stopped run that {difference}. Rerun that command to resume it, "
+                "choose another -o, or discard it with --force."
+            )
+    elif record["versions"]["lvmodes"] == __version__:
+        return
+    _remove(draft)
+
+
+def _difference(record: Record, request: Request) -> str | None:
+    if record["command"] != request.command:
+        return f"was made by {record['command']}"
+    changed = [
+        f"{name} {record['settings'].get(name)}, not {value}"
+        for name, value in request.settings.items()
+        if record["settings"].get(name) != value
+    ]
+    if changed:
+        return f"has other settings ({'; '.join(changed)})"
+    return None if request.inputs.matches(record["inputs"]) else "was made from other inputs"
+
+
+def _replace(target: Path, draft: Path) -> None:
+    retired = target.with_name(f".{target.name}.replaced")
+    shutil.rmtree(retired, ignore_errors=True)
+    if target.exists():
+        target.rename(retired)
+    draft.rename(target)
+    shutil.rmtree(retired, ignore_errors=True)
+
+
+def _remove(draft: Path) -> None:
+    """Delete the record last, so that a kill leaves a folder that is still known as ours."""
+    for member in sorted(draft.iterdir(), key=lambda member: member.name == METADATA):
+        if member.is_dir():
+            shutil.rmtree(member)
+        else:
+            member.unlink()
+    draft.rmdir()
+
+
+@contextmanager
+def _lock(target: Path) -> Iterator[None]:
+    """Wait for other writers of `target`. The system frees the lock of a process that dies."""
+    path = target.with_name(f".{target.name}.lock")
+    while True:
+        with path.open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            # The last holder unlinks the file, and a lock on an unlinked file excludes no one.
+            if path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno())):
+                try:
+                    yield
+                finally:
+                    path.unlink()
+                return
+
+
+def _not_ours(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} exists and is not a store of lvmodes, so even --force leaves it alone. "
+        "Choose another -o."
+    )

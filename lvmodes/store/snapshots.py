@@ -1,0 +1,134 @@
+"""Snapshot stores: fields and a mask over (time, x, y[, z])."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lvmodes.errors import DataError
+from lvmodes.fields import VELOCITY, expand_velocity, parse_fields, quantity_of
+from lvmodes.store.draft import Draft
+from lvmodes.store.fingerprint import Fingerprint
+from lvmodes.store.group import Store
+from lvmodes.store.tiling import Region, Shape, slab_shape
+
+KIND = "snapshots"
+ALL_TIMES = slice(None)
+# A chunk is one slab of one snapshot. It is large enough to make the cost per chunk negligible,
+# unless the slab over all time, which is what pod holds, would then grow past 64 MB.
+_CHUNK_NODES = (1024, 32768)
+_SLAB_VALUES = 16_000_000
+
+
+class Snapshots(ABC):
+    """Read access to a snapshot store, whoever wrote it."""
+
+    path: Path
+    times: np.ndarray
+    time_is_step: bool  # no time is known: `times` counts solver steps
+    period: float | None
+    coordinates: dict[str, np.ndarray]
+    fields: list[str]
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(len(axis) for axis in self.coordinates.values())
+
+    @abstractmethod
+    def read(self, field: str, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
+        """One field over (time, *space), 0 at ghost nodes."""
+
+    @abstractmethod
+    def read_mask(self, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
+        """True in the fluid, over (time, *space)."""
+
+    @abstractmethod
+    def slab(self, most_nodes: int) -> Shape:
+        """The shape, within `most_nodes`, in which to read space over all time."""
+
+    @abstractmethod
+    def fingerprint(self, workers: int) -> Fingerprint: ...
+
+    def select(self, fields: str | Sequence[str]) -> list[str]:
+        """The stored fields that a `--fields` list means."""
+        has_third = VELOCITY[2] in self.fields or len(self.shape) == 3
+        selected = []
+        for name in expand_velocity(parse_fields(fields), 3 if has_third else 2):
+            found = (
+                [name]
+                if name in self.fields
+                else [
+                    field
+                    for field in self.fields
+                    if name.lower() in (field.lower(), quantity_of(field).lower())
+                ]
+            )
+            if not found:
+                raise DataError(
+                    f"{self.path} has no field {name}. "
+                    f"Choose --fields from: {', '.join(self.fields)}."
+                )
+            selected += found
+        return list(dict.fromkeys(selected))
+
+
+class OwnSnapshots(Snapshots):
+    def __init__(self, store: Store) -> None:
+        self._store, self.path = store, store.path
+        self.times, self.coordinates = store["time"].read(), store.coordinates()
+        results = store.record["results"]
+        self.fields, self.period = results["fields"], results["period"]
+        self.time_is_step = results["time_is_step"]
+
+    def read(self, field: str, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
+        return self._store[field].read((times, *region))
+
+    def read_mask(self, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
+        return self.read("mask", region, times)
+
+    def slab(self, most_nodes: int) -> Shape:
+        chunk = self._store["mask"].chunk[1:]
+        return chunk if math.prod(chunk) <= most_nodes else slab_shape(chunk, most_nodes)
+
+    def fingerprint(self, workers: int) -> Fingerprint:
+        return self._store.fingerprint(workers)
+
+
+class SnapshotWriter:
+    """Fills a draft a snapshot at a time, in any order and from any thread.
+
+    The results that finish the draft must hold `fields`, `period` and `time_is_step`.
+    """
+
+    def __init__(
+        self,
+        draft: Draft,
+        times: np.ndarray,
+        coordinates: Mapping[str, np.ndarray],
+        fields: Sequence[str],
+    ) -> None:
+        self._draft = draft
+        write_axes(draft, times, coordinates)
+        dims, space = ("time", *coordinates), tuple(len(axis) for axis in coordinates.values())
+        chunk = (1, *slab_shape(space, int(np.clip(_SLAB_VALUES // len(times), *_CHUNK_NODES))))
+        dtypes = dict.fromkeys(fields, "float32") | {"mask": "bool"}
+        self._arrays = {
+            name: draft.create(name, dims, (len(times), *space), dtype, (1, *space), chunk)
+            for name, dtype in dtypes.items()
+        }
+
+    def write(
+        self, index: int, fields: Mapping[str, np.ndarray], mask: np.ndarray, facts: object
+    ) -> None:
+        """Write one snapshot. After a stop, `Draft.logged` gives back its `facts`."""
+        corner = (index, *[0] * mask.ndim)
+        arrays = {**fields, "mask": mask}
+        shards = [self._arrays[name].write_shard(corner, arrays[name][None]) for name in arrays]
+        self._draft.log(index, shards, facts)
+
+
+def write_axes(draft: Draft, times: np.ndarray, coordinates: Mapping[str, np.ndarray]) -> None:
+    for name, values in {"time": times, **coordinates}.items():
+        draft.put(name, [name], np.asarray(values, np.float64))
