@@ -1,0 +1,1 @@
+"""POD, error measures, MAC and spectra, on arrays. docs/methods.md defines them."""

@@ -1,0 +1,125 @@
+"""The inner products between snapshots, summed over slabs of space in float64.
+
+All that POD needs besides the modes follows from this matrix, errors included.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol, Self
+
+import numpy as np
+
+from lvmodes.modal.centring import Centring
+
+# Columns per matrix product: for a few hundred snapshots, the float64 copy stays in the cache.
+_BLOCK_COLUMNS = 1024
+# Above this size SciPy's eigensolver, which needs a third of the memory, is worth its import.
+_LARGE_MATRIX = 1000
+
+
+class Gram(Protocol):
+    """G = Z Z^T for the (R, J) matrix Z of `Centring.rows`, over the nodes added so far."""
+
+    def diagonal(self) -> np.ndarray: ...
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        """G @ vectors."""
+
+    def add(self, other: Self) -> None:
+        """Add the nodes of another slab."""
+
+    @classmethod
+    def of(cls, snapshots: np.ndarray, centring: Centring) -> Self:
+        """The products of (K, n) snapshots."""
+
+    @classmethod
+    def eigenpairs(
+        cls, grams: Sequence[Self], weights: Sequence[float], size: int, most: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The `most` largest eigenvalues, falling, and their vectors (size, most).
+
+        The matrix is the leading (size, size) block of the weighted sum of `grams`.
+        """
+
+
+class DenseGram:
+    """The matrix itself: for more values in a snapshot than snapshots."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._matrix = matrix
+
+    def diagonal(self) -> np.ndarray:
+        return self._matrix.diagonal()
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return self._matrix @ vectors
+
+    def add(self, other: Self) -> None:
+        self._matrix += other._matrix
+
+    @classmethod
+    def of(cls, snapshots: np.ndarray, centring: Centring) -> Self:
+        matrix = np.zeros((len(snapshots) + centring.count,) * 2)
+        for columns in column_blocks(snapshots):
+            rows = centring.rows(snapshots[:, columns])
+            matrix += rows @ rows.T
+        return cls(matrix)
+
+    @classmethod
+    def eigenpairs(
+        cls, grams: Sequence[Self], weights: Sequence[float], size: int, most: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        total = weights[0] * grams[0]._matrix[:size, :size]
+        for gram, weight in zip(grams[1:], weights[1:], strict=True):
+            total += weight * gram._matrix[:size, :size]
+        return _largest_eigenpairs(total, most)
+
+
+class FactoredGram:
+    """Z itself, which is smaller than G when there are more snapshots than values in one."""
+
+    def __init__(self, factor: np.ndarray) -> None:
+        self._factors = [factor]
+
+    def diagonal(self) -> np.ndarray:
+        return np.sum([np.einsum("kj,kj->k", factor, factor) for factor in self._factors], axis=0)
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        factor = np.hstack(self._factors)
+        return factor @ (factor.T @ vectors)
+
+    def add(self, other: Self) -> None:
+        self._factors += other._factors
+
+    @classmethod
+    def of(cls, snapshots: np.ndarray, centring: Centring) -> Self:
+        return cls(centring.rows(snapshots))
+
+    @classmethod
+    def eigenpairs(
+        cls, grams: Sequence[Self], weights: Sequence[float], size: int, most: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        pairs = zip(grams, np.sqrt(weights), strict=True)
+        factor = np.hstack([root * part[:size] for gram, root in pairs for part in gram._factors])
+        values, spatial = _largest_eigenpairs(factor.T @ factor, most)
+        positive = values > 0
+        return values[positive], factor @ (spatial[:, positive] / np.sqrt(values[positive]))
+
+
+def column_blocks(snapshots: np.ndarray) -> Iterator[slice]:
+    """Cuts of the columns of (K, n) snapshots, wide enough to keep a matrix product busy."""
+    width = max(_BLOCK_COLUMNS, len(snapshots))
+    return (slice(start, start + width) for start in range(0, snapshots.shape[1], width))
+
+
+def _largest_eigenpairs(matrix: np.ndarray, most: int | None) -> tuple[np.ndarray, np.ndarray]:
+    size = len(matrix)
+    if size <= _LARGE_MATRIX:
+        values, vectors = np.linalg.eigh(matrix)
+    else:
+        from scipy.linalg import eigh
+
+        subset = (max(size - most, 0), size - 1) if most else None
+        values, vectors = eigh(
+            matrix.T, subset_by_index=subset, overwrite_a=True, check_finite=False
+        )
+    return values[::-1][:most], vectors[:, ::-1][:, :most]
