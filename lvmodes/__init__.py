@@ -1,3 +1,36 @@
 """Modal analysis of cardiac CFD. Each command of the command line is one function here."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lvmodes.errors import DataError, LvmodesError, ResourceError, UsageError
+from lvmodes.progress import show_progress
+
+if TYPE_CHECKING:
+    from lvmodes.stages.mac import mac
+    from lvmodes.stages.pod import pod
+    from lvmodes.stages.spectra import spectra
+
 __version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "LvmodesError",
+    "ResourceError",
+    "UsageError",
+    "mac",
+    "pod",
+    "show_progress",
+    "spectra",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Import a stage on first use, so that no command pays for another's libraries."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"lvmodes.stages.{name}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,5 +1,8 @@
 """The failures that lvmodes explains. Each message names the file, the cause and the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class LvmodesError(Exception):
     """A failure that the command line reports in one message, without a traceback."""
@@ -19,3 +22,12 @@ class DataError(LvmodesError):
 
 class ResourceError(LvmodesError):
     """The job does not fit the disk or the memory that it was granted."""
+
+
+@contextmanager
+def about(file: object, remedy: str) -> Iterator[None]:
+    """Add the file and the remedy to a `DataError` from code that knows only the cause."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{file}: {error}. {remedy}") from None

@@ -21,6 +21,10 @@ class Centring:
     averaging: np.ndarray  # (P, K), zero outside the training snapshots
 
     @classmethod
+    def none(cls, size: int) -> "Centring":
+        return cls(np.empty((size, 0)), np.empty((0, size)))
+
+    @classmethod
     def of_groups(cls, groups: np.ndarray, train: int) -> "Centring | None":
         """Average the first `train` snapshots by group. None if a group has none of those."""
         labels = np.unique(groups)
@@ -38,7 +42,7 @@ class Centring:
         if center not in CENTERS:
             raise UsageError(f"--center takes {', '.join(CENTERS)}; not {center!r}.")
         if center == "none":
-            return cls(np.empty((len(times), 0)), np.empty((0, len(times))))
+            return cls.none(len(times))
         groups = np.zeros(len(times), int)
         if center == "phase":
             if period is None:
@@ -47,7 +51,8 @@ class Centring:
             if not exact:
                 raise UsageError(
                     f"--center phase needs the same phases in every cycle, but the period "
-                    f"{period:g} is not a whole number of steps between snapshots. Use --center mean."
+                    f"{period:g} is not a whole number of steps between snapshots. "
+                    "Use --center mean."
                 )
         centring = cls.of_groups(groups, train)
         if centring is None or (center == "phase" and centring.count == train):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol, Self
 
 import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from lvmodes.modal.centring import Centring
 
@@ -45,16 +46,16 @@ class DenseGram:
     """The matrix itself: for more values in a snapshot than snapshots."""
 
     def __init__(self, matrix: np.ndarray) -> None:
-        self._matrix = matrix
+        self.matrix = matrix
 
     def diagonal(self) -> np.ndarray:
-        return self._matrix.diagonal()
+        return self.matrix.diagonal()
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
-        return self._matrix @ vectors
+        return self.matrix @ vectors
 
     def add(self, other: Self) -> None:
-        self._matrix += other._matrix
+        self.matrix += other.matrix
 
     @classmethod
     def of(cls, snapshots: np.ndarray, centring: Centring) -> Self:
@@ -68,9 +69,9 @@ class DenseGram:
     def eigenpairs(
         cls, grams: Sequence[Self], weights: Sequence[float], size: int, most: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        total = weights[0] * grams[0]._matrix[:size, :size]
+        total = weights[0] * grams[0].matrix[:size, :size]
         for gram, weight in zip(grams[1:], weights[1:], strict=True):
-            total += weight * gram._matrix[:size, :size]
+            total += weight * gram.matrix[:size, :size]
         return _largest_eigenpairs(total, most)
 
 
@@ -105,9 +106,14 @@ class FactoredGram:
         return values[positive], factor @ (spatial[:, positive] / np.sqrt(values[positive]))
 
 
+def block_columns(size: int) -> int:
+    """Enough columns of `size` snapshots to keep a matrix product busy."""
+    return max(_BLOCK_COLUMNS, size)
+
+
 def column_blocks(snapshots: np.ndarray) -> Iterator[slice]:
-    """Cuts of the columns of (K, n) snapshots, wide enough to keep a matrix product busy."""
-    width = max(_BLOCK_COLUMNS, len(snapshots))
+    """Cuts of the columns of (K, n) snapshots."""
+    width = block_columns(len(snapshots))
     return (slice(start, start + width) for start in range(0, snapshots.shape[1], width))
 
 
@@ -119,7 +125,7 @@ def _largest_eigenpairs(matrix: np.ndarray, most: int | None) -> tuple[np.ndarra
         from scipy.linalg import eigh
 
         subset = (max(size - most, 0), size - 1) if most else None
-        values, vectors = eigh(
-            matrix.T, subset_by_index=subset, overwrite_a=True, check_finite=False
-        )
+        # SciPy brings its own BLAS, which has not heard of the limit on NumPy's.
+        with threadpool_limits(min((pool["num_threads"] for pool in threadpool_info()), default=1)):
+            values, vectors = eigh(matrix.T, subset_by_index=subset, overwrite_a=True)
     return values[::-1][:most], vectors[:, ::-1][:, :most]

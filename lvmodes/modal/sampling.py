@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from lvmodes.errors import DataError
+from lvmodes.errors import DataError, UsageError
 
 _JITTER = 0.01  # of a step: below this, timing errors do not show in a spectrum
 _COARSEST_ROUNDING = 0.25  # of a step: anything coarser could hide a change of step
+
+
+def check_period(period: float | None) -> float | None:
+    if period is not None and not 0 < period < np.inf:
+        raise UsageError(f"--period must be a positive time, not {period:g}.")
+    return period
 
 
 def even_step(times: np.ndarray) -> float:

@@ -18,6 +18,8 @@ _SLAB_VALUES = 256_000_000
 class ForeignSnapshots(Snapshots):
     """With no `mask`, NaN marks ghost nodes."""
 
+    slow_to_read = True
+
     def __init__(self, path: Path) -> None:
         self.path = path
         dataset = self._open()

@@ -31,6 +31,7 @@ class Snapshots(ABC):
     period: float | None
     coordinates: dict[str, np.ndarray]
     fields: list[str]
+    slow_to_read = False  # a second pass is worth the memory that saves reading again
 
     @property
     def shape(self) -> Shape:
@@ -127,6 +128,14 @@ class SnapshotWriter:
         arrays = {**fields, "mask": mask}
         shards = [self._arrays[name].write_shard(corner, arrays[name][None]) for name in arrays]
         self._draft.log(index, shards, facts)
+
+
+def same_grid(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> bool:
+    """Whether two sets of coordinates agree, to a thousandth of the spacing."""
+    return list(first) == list(second) and all(
+        a.shape == b.shape and np.allclose(a, b, 0, 1e-3 * np.ptp(a) / len(a))
+        for a, b in zip(first.values(), second.values(), strict=True)
+    )
 
 
 def write_axes(draft: Draft, times: np.ndarray, coordinates: Mapping[str, np.ndarray]) -> None:

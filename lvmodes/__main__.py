@@ -1,0 +1,3 @@
+from lvmodes.cli import main
+
+main()

@@ -1,0 +1,63 @@
+"""The command line. Each command parses its options, calls one function and prints the result.
+
+Nothing here imports NumPy, so that `--help` answers at once.
+"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import lvmodes
+from lvmodes.cli.mac import mac
+from lvmodes.cli.pod import pod
+from lvmodes.cli.spectra import spectra
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (pod, mac, spectra):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lvmodes {lvmodes.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Modal analysis of cardiac CFD. A command that makes a store prints its path, so they pipe.
+
+    \b
+    Example:
+      lvmodes interpolate 40-procs/ --solver-dt 5e-4 --period 0.8 -o lv.zarr |
+        lvmodes pod - --tol 1e-3 | lvmodes spectra -
+    """
+
+
+def main() -> None:
+    try:
+        with lvmodes.show_progress():
+            app(prog_name="lvmodes")
+    except lvmodes.LvmodesError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}. Once that is mended, rerun the command.")
+    except MemoryError:
+        _fail("Out of memory. Ask for more, or set --memory to what is really free.")
+
+
+def _fail(message: str, exit_code: int = 1) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(exit_code)

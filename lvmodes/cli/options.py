@@ -1,0 +1,86 @@
+"""The options that several commands share, and the parsing of their text."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import Argument, Option
+
+from lvmodes.errors import UsageError
+
+Number = TypeVar("Number", int, float)
+
+SnapshotStore = Annotated[
+    str, Argument(metavar="STORE", help="A snapshot store, or - to read its path from stdin.")
+]
+ModalStore = Annotated[
+    str, Argument(metavar="STORE", help="A modal store, or - to read its path from stdin.")
+]
+Output = Annotated[
+    Path | None,
+    Option("--output", "-o", help="The store to write.  [default: named after the input]"),
+]
+ResultFile = Annotated[
+    Path | None,
+    Option("--output", "-o", help="Save the result too: as .csv, as .json, or else as printed."),
+]
+Fields = Annotated[
+    str | None,
+    Option(metavar="NAMES", help="Such as velocity,pressure: velocity is u,v,w and pressure is p."),
+]
+Rank = Annotated[int | None, Option(metavar="R", help="The number of modes.")]
+Split = Annotated[
+    str | None,
+    Option(
+        metavar="6,2,2",
+        help="Shares for training, validation and test, in time order and in whole cycles.",
+    ),
+]
+Period = Annotated[
+    float | None, Option(metavar="T", help="The length of a cycle, in the unit of the times.")
+]
+Force = Annotated[bool, Option("--force", help="Replace an earlier output of lvmodes.")]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Cores to use.  [default: those granted to the job]")
+]
+Memory = Annotated[
+    str | None, Option(metavar="2GB", help="Memory to stay within.  [default: the job's grant]")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+
+def store_path(argument: str) -> Path:
+    """The path itself. For `-`, the one that the previous command of a pipeline printed."""
+    if argument != "-":
+        return Path(argument)
+    text = "" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.read().strip("\r\n")
+    if not text.strip():
+        raise UsageError(
+            "- reads a store's path from stdin, which is empty. Did the previous command fail?"
+        )
+    if text.startswith("{") and not Path(text[:255]).exists():
+        try:
+            return Path(json.loads(text)["store"])
+        except (ValueError, KeyError, TypeError):
+            raise UsageError('stdin is not a JSON object with the key "store".') from None
+    if "\n" in text:
+        raise UsageError("- reads one store's path from stdin, which has several lines.")
+    return Path(text)
+
+
+def numbers(
+    text: str | None, kind: Callable[[str], Number], option: str, example: str
+) -> list[Number] | None:
+    """The comma-separated numbers in the value of `option`."""
+    if text is None:
+        return None
+    try:
+        return [kind(word) for word in text.split(",")]
+    except ValueError:
+        raise UsageError(f"{option} takes numbers such as {example}, not {text!r}.") from None
+
+
+def shares(split: str | None) -> list[float] | None:
+    return numbers(split, float, "--split", "6,2,2")

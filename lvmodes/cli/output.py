@@ -1,0 +1,89 @@
+"""Results go to stdout and files, summaries to stderr. All is plain text: rich would wrap paths."""
+
+import csv
+import dataclasses
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lvmodes.errors import UsageError
+
+if TYPE_CHECKING:
+    from lvmodes.stages.results import Result
+
+Rows = Iterable[Sequence[Any]]
+
+
+def announce(result: "Result", summary: Iterable[str], as_json: bool) -> None:
+    """End a command that makes a store: stdout gets only its path, or the JSON object."""
+    if getattr(result, "reused", False):
+        summary = [f"{result.store} is already finished.", *summary]
+    tell(*summary, *_notes(result))
+    _print(to_json(result) if as_json else str(result.store))
+
+
+def present(
+    result: "Result",
+    lines: Iterable[str],
+    rows: Rows,
+    as_json: bool,
+    file: Path | None,
+    force: bool,
+) -> None:
+    """End a command whose result is its text. `rows` is what a .csv `file` gets."""
+    text = to_json(result) if as_json else "\n".join([*lines, *_notes(result)])
+    if as_json:
+        tell(*_notes(result))
+    if file:
+        formats = {".json": lambda: to_json(result) + "\n", ".csv": lambda: _to_csv(rows)}
+        _save(file, formats.get(file.suffix.lower(), lambda: text + "\n")(), force)
+    _print(text)
+
+
+def tell(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def to_json(result: "Result") -> str:
+    return json.dumps(result, default=_plain, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        fields = dict(vars(value))
+        scores = fields.pop("scores", {})
+        return fields | scores
+    return os.fspath(value) if isinstance(value, Path) else value.tolist()
+
+
+def _notes(result: "Result") -> list[str]:
+    return [f"Note: {note}" for note in result.notes]
+
+
+def _to_csv(rows: Rows) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def _save(file: Path, text: str, force: bool) -> None:
+    if any((folder / "zarr.json").exists() for folder in file.resolve().parents):
+        raise UsageError(f"{file} lies inside a store. Choose another -o.")
+    if file.is_file() and not force and file.read_bytes() != text.encode():
+        raise UsageError(
+            f"{file} exists and differs. Choose another -o, or replace it with --force."
+        )
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(text.encode())
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # `| head` has seen enough, which must not fail a pipefail script
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

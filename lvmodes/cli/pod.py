@@ -1,0 +1,91 @@
+"""`lvmodes pod`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import lvmodes
+from lvmodes.cli import options
+from lvmodes.cli.output import announce
+from lvmodes.cli.tables import counted, error_table, table
+
+if TYPE_CHECKING:
+    from lvmodes.stages.pod import PodResult
+
+_LISTED_MODES = 8
+_CENTRING = {"none": "mean kept", "mean": "mean removed", "phase": "phase mean removed"}
+
+
+def pod(
+    store: options.SnapshotStore,
+    output: options.Output = None,
+    tol: Annotated[
+        float | None,
+        Option(help="Keep the fewest modes r with s[r+1]/s[1] <= this.  [default: 1e-3]"),
+    ] = None,
+    rank: options.Rank = None,
+    energy: Annotated[
+        str | None,
+        Option(metavar="99%", help="Keep the fewest modes with this share of the energy."),
+    ] = None,
+    fields: options.Fields = "velocity",
+    center: Annotated[
+        str, Option(metavar="none|mean|phase", help="What to subtract from each snapshot.")
+    ] = "none",
+    split: options.Split = None,
+    period: options.Period = None,
+    force: options.Force = False,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    json: options.Json = False,
+) -> None:
+    """Proper orthogonal decomposition of a snapshot store.
+
+    \b
+    Example:
+      lvmodes pod data.zarr --rank 10 --center mean    # writes data.pod-r10-mean.zarr
+    """
+    result = lvmodes.pod(
+        options.store_path(store),
+        output,
+        tol=tol,
+        rank=rank,
+        energy=None if energy is None else _share(energy),
+        fields=fields or "",
+        center=center,
+        split=options.shares(split),
+        period=period,
+        force=force,
+        workers=workers,
+        memory=memory,
+    )
+    announce(result, summary(result), json)
+
+
+def summary(result: "PodResult") -> Iterator[str]:
+    fitted, total = result.split[0], sum(result.split)
+    yield (
+        f"POD of {','.join(result.fields)} in {f'the first {fitted} of ' * (fitted < total)}"
+        f"{counted(total, 'snapshot')}, {_CENTRING[result.center]}: {counted(result.rank, 'mode')} "
+        f"with {result.energy.sum():.4%} of the energy"
+    )
+    values, so_far = result.singular_values, result.energy.cumsum()
+    listed = sorted({*range(min(result.rank, _LISTED_MODES)), result.rank - 1})
+    rows = [
+        (i + 1, f"{values[i]:.6g}", f"{result.energy[i]:.3%}", f"{so_far[i]:.3%}") for i in listed
+    ]
+    yield from table([("mode", "singular value", "energy", "cumulative"), *rows])
+    if result.mean_mode:
+        likeness = f"MAC {result.mean_mode_mac:.2f}"
+        yield f"Mode {result.mean_mode} is the most like the mean flow ({likeness})."
+    yield from error_table(result.scores)
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise lvmodes.UsageError(
+            f"--energy takes a share such as 99% or 0.99, not {text!r}."
+        ) from None

@@ -1,0 +1,33 @@
+"""Default output names, which carry the settings that change the result."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from lvmodes.fields import VELOCITY, quantity_of
+
+
+def beside(source: Path, tags: Sequence[str | None]) -> Path:
+    """`data.zarr` with the tags pod and r10 gives `data.pod-r10.zarr`. Empty tags are left out."""
+    if source.name in ("", ".."):
+        source = Path(os.path.abspath(source))  # noqa: PTH100 - resolve() would follow links
+    label = "-".join(re.sub(r"[^\w.+-]", "_", tag) for tag in tags if tag)
+    parts = (source.name.removesuffix(".zarr"), label, "zarr")
+    return source.with_name(".".join(part for part in parts if part))
+
+
+def number_tag(prefix: str, value: float | Sequence[float] | None, joint: str = "_") -> str | None:
+    if value is None:
+        return None
+    numbers = value if isinstance(value, Sequence) else [value]
+    return prefix + joint.join(f"{number:.12g}" for number in numbers)
+
+
+def fields_tag(fields: Sequence[str], stored: Sequence[str]) -> str | None:
+    """Nothing for the default, which is all the stored components of the velocity."""
+    velocity = [name for name in VELOCITY if name in stored]
+    if list(fields) == velocity:
+        return None
+    whole = bool(velocity) and list(fields[: len(velocity)]) == velocity
+    return "+".join([quantity_of("u"), *fields[len(velocity) :]] if whole else fields)

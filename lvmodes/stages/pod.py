@@ -1,0 +1,203 @@
+"""`lvmodes pod`: two passes over the snapshots, one for their Gram matrix and one for the modes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from lvmodes.errors import about
+from lvmodes.fields import quantity_of
+from lvmodes.modal.centring import Centring
+from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Truncation, combine, decompose
+from lvmodes.modal.sampling import check_period
+from lvmodes.modal.scores import ErrorSums, ghost_error, score
+from lvmodes.modal.splits import Split, check_shares, split_snapshots
+from lvmodes.resources import Resources
+from lvmodes.stages.naming import beside, fields_tag, number_tag
+from lvmodes.stages.results import ScoredResult
+from lvmodes.stages.streaming import SlabStream
+from lvmodes.store import modes
+from lvmodes.store.draft import Draft, Request
+from lvmodes.store.group import Record, StorePath
+from lvmodes.store.opening import open_snapshots
+from lvmodes.store.rerun import produce
+from lvmodes.store.snapshots import Snapshots
+
+
+@dataclass(frozen=True, kw_only=True)
+class PodResult(ScoredResult):
+    reused: bool  # the store was finished already
+    fields: list[str]
+    center: str
+    split: list[int]  # snapshots for training, validation and test
+    rank: int
+    singular_values: np.ndarray
+    energy: np.ndarray  # each mode's share of the energy of all the training snapshots
+    mean_mode: int | None  # the mode most like the mean flow, from 1, if the mean was kept
+    mean_mode_mac: float | None
+
+
+def pod(
+    store: StorePath,
+    output: StorePath | None = None,
+    *,
+    tol: float | None = None,
+    rank: int | None = None,
+    energy: float | None = None,
+    fields: str | Sequence[str] = "velocity",
+    center: str = "none",
+    split: Sequence[float] | None = None,
+    period: float | None = None,
+    force: bool = False,
+    workers: int | None = None,
+    memory: int | str | None = None,
+) -> PodResult:
+    """Decompose a snapshot store into orthonormal modes and write them as a modal store.
+
+    Give at most one of `tol` (keep the smallest r with s[r+1] / s[1] <= tol; 1e-3 by default),
+    `rank` and `energy` (a share between 0 and 1). `center` is none, mean or phase. `split` holds
+    the shares for training, validation and test; only the first are fitted. `period` overrides
+    the store's length of a cycle.
+    """
+    truncation = Truncation.chosen(tol, rank, energy)
+    shares = None if split is None else check_shares(split)
+    resources = Resources.granted(workers, memory)
+    source = open_snapshots(store)
+    names = source.select(fields)
+    period = check_period(period) or source.period
+    parts = split_snapshots(source.times, shares, period)
+    centring = Centring.named(center, source.times, parts.train, period)
+    tags = [
+        "pod",
+        number_tag("r", rank),
+        number_tag("tol", None if tol == DEFAULT_TOLERANCE else tol),
+        number_tag("e", energy and 100 * energy),
+        fields_tag(names, source.fields),
+        None if center == "none" else center,
+        number_tag("split", shares),
+        number_tag("period", None if period == source.period else period),
+    ]
+    path = beside(source.path, tags) if output is None else Path(output)
+    settings = {"fields": names, "center": center, "split": shares, "period": period}
+    inputs = source.fingerprint(resources.workers)
+    request = Request("pod", modes.KIND, asdict(truncation) | settings, inputs)
+
+    def write(draft: Draft) -> Record:
+        stream = SlabStream(source, names, centring, resources)
+        with threadpool_limits(resources.workers):
+            return _write(draft, stream, truncation, center, parts, period)
+
+    results, reused = produce(path, request, write, force=force, workers=resources.workers)
+    singular_values = np.array(results["singular_values"])
+    likeness = results["mean_mac"]
+    return PodResult(
+        store=path,
+        notes=results["notes"],
+        scores=results["scores"],
+        reused=reused,
+        fields=names,
+        center=center,
+        split=parts.counts,
+        rank=len(singular_values),
+        singular_values=singular_values,
+        energy=singular_values**2 / results["total_energy"],
+        mean_mode=int(np.argmax(likeness)) + 1 if likeness else None,
+        mean_mode_mac=max(likeness) if likeness else None,
+    )
+
+
+def _write(
+    draft: Draft,
+    stream: SlabStream,
+    truncation: Truncation,
+    center: str,
+    split: Split,
+    period: float | None,
+) -> Record:
+    source, quantities = stream.source, list(map(quantity_of, stream.fields))
+    moments = stream.moments(split.train)
+    with about(source.path, "Check the data, and choose other --fields or --center."):
+        found = decompose(moments, truncation)
+    ghost_errors = _write_modes(draft, stream, found, center)
+    scales = {field: found.scales[quantity_of(field)] for field in stream.fields}
+    modes.write_coefficients(draft, source, scales, found.chronos, split.labels())
+    draft.put("singular_values", ["mode"], found.singular_values)
+    sums = {
+        quantity: ErrorSums(
+            moments.residual(quantity, found.chronos, found.weights),
+            ghost_errors[quantity],
+            moments.baselines(quantity, source.times, period),
+            math.prod(source.shape) * quantities.count(quantity),
+            scale,
+        )
+        for quantity, scale in found.scales.items()
+    }
+    return {
+        "period": period,
+        "time_is_step": source.time_is_step,
+        "center": center,
+        "split": split.counts,
+        "scores": score(sums, split),
+        "singular_values": found.singular_values.tolist(),
+        "total_energy": found.total_energy,
+        "mean_mac": None if found.mean_mac is None else found.mean_mac.tolist(),
+        "notes": _notes(source, found),
+    }
+
+
+def _write_modes(
+    draft: Draft, stream: SlabStream, found: Decomposition, center: str
+) -> dict[str, np.ndarray]:
+    """Write the modes and the centres. Return each quantity's error at the ghost nodes."""
+    source, centring, rank = stream.source, stream.centring, len(found.singular_values)
+    size = 4 * (rank + centring.count) * len(stream.fields) * math.prod(source.shape)
+    fluid_share = np.mean(source.read_mask(times=slice(0, 1)))
+    draft.require_space(size * fluid_share, "keep fewer modes")
+    layout = (source, stream.fields, stream.slab)
+    shapes = modes.FieldStack(draft, "modes", ("mode", rank), *layout)
+    centres = None
+    if center == "mean":
+        centres = modes.FieldStack(draft, "mean", None, *layout)
+    elif center == "phase":
+        centres = modes.FieldStack(draft, "phase_mean", ("phase", centring.count), *layout)
+        draft.put("phase_number", ["time"], centring.membership.argmax(axis=1))
+    weights = centring.on_snapshots(found.weights)
+
+    def write_slab(slab: int) -> dict[str, np.ndarray]:
+        region, mask = stream.regions[slab], stream.mask(slab)
+        ever_ghost = ~mask.all(axis=0)
+        errors = {quantity: np.zeros(len(mask)) for quantity in found.scales}
+        for field in stream.fields:
+            scale = found.scales[quantity_of(field)]
+            values, columns = stream.block(field, slab)
+            combined = np.zeros((rank + centring.count, mask.shape[1]), np.float32)
+            combined[:, columns] = combine(np.vstack([weights / scale, centring.averaging]), values)
+            shapes.write(field, region, combined[:rank])
+            if centres:
+                centres.write(field, region, combined[rank:])
+            swept = np.flatnonzero(ever_ghost & combined.any(axis=0))
+            amplitudes = np.hstack([scale * found.chronos, centring.membership], dtype=np.float32)
+            rebuilt = amplitudes @ combined.take(swept, axis=1)
+            errors[quantity_of(field)] += ghost_error(rebuilt, mask.take(swept, axis=1))
+        return errors
+
+    by_slab = list(stream.map("Building modes", write_slab))
+    return {name: np.sum([slab[name] for slab in by_slab], axis=0) for name in found.scales}
+
+
+def _notes(source: Snapshots, found: Decomposition) -> list[str]:
+    notes = []
+    if found.at_noise_floor:
+        notes.append(
+            f"The snapshots hold only {len(found.singular_values)} modes above the rounding noise."
+        )
+    steps = {axis: np.diff(nodes) for axis, nodes in source.coordinates.items() if len(nodes) > 1}
+    if uneven := [axis for axis, step in steps.items() if not np.allclose(step, step[0], 0.01, 0)]:
+        notes.append(
+            f"The grid is unevenly spaced along {' and '.join(uneven)}. Every node counts the "
+            "same, so fine regions weigh more than their volume."
+        )
+    return notes

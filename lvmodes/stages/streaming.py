@@ -1,0 +1,128 @@
+"""Passes over a snapshot store, one slab of space over all time after another."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from lvmodes.errors import DataError
+from lvmodes.fields import quantity_of
+from lvmodes.modal.centring import Centring
+from lvmodes.modal.gram import DenseGram, FactoredGram, Gram, block_columns
+from lvmodes.modal.moments import Moments
+from lvmodes.parallel import ordered_map
+from lvmodes.progress import track
+from lvmodes.resources import Resources
+from lvmodes.store.snapshots import Snapshots
+from lvmodes.store.tiling import slabs
+
+Value = TypeVar("Value")
+
+# Per value of a slab: as read, without its idle columns, its mask, and two arrays of results.
+_BYTES_PER_VALUE = 18
+_FEWEST_NODES = 64
+# Dropping idle columns costs a copy, which a smaller share of them would not repay.
+_WORTHWHILE_IDLE_SHARE = 0.1
+
+
+class Block(NamedTuple):
+    """One field in one slab, without most nodes at which it is always zero."""
+
+    values: np.ndarray  # (K, n)
+    columns: np.ndarray | slice  # where those n nodes lie in the flattened slab
+
+
+class SlabStream:
+    """Reads `fields` of `source` in slabs that keep a pass within the memory budget.
+
+    The budget covers the Gram matrices of `moments` and their eigenvectors.
+    """
+
+    def __init__(
+        self, source: Snapshots, fields: Sequence[str], centring: Centring, resources: Resources
+    ) -> None:
+        self.source, self.fields, self.centring = source, list(fields), centring
+        self._cores = resources.workers
+        size, values = len(source.times), math.prod(source.shape) * len(fields)
+        rows, quantities = size + centring.count, len(set(map(quantity_of, fields)))
+        self._gram: type[Gram] = FactoredGram if values < size else DenseGram
+        matrix = 8 * rows * min(rows, values)
+        shared = (quantities + 3) * matrix
+        products = (2 * quantities + 2) * matrix + 8 * rows * min(block_columns(size), values)
+        per_node = _BYTES_PER_VALUE * rows
+        room = resources.array_memory - shared - products
+        self.slab = source.slab(max(room // per_node, _FEWEST_NODES))
+        self.regions = slabs(source.shape, self.slab)
+        each = products + per_node * math.prod(self.slab)
+        fitting = resources.workers_within(
+            shared=shared,
+            each=each,
+            job=f"Decomposing {size} snapshots",
+            remedy="use fewer snapshots",
+        )
+        self._workers = min(fitting, len(self.regions))
+        spare = resources.array_memory - shared - self._workers * each
+        keep = source.slow_to_read and 8 * size * values < spare
+        self._kept: dict[tuple[str, int], Block] | None = {} if keep else None
+
+    def map(self, description: str, function: Callable[[int], Value]) -> Iterator[Value]:
+        """`function` of the number of each slab, in order."""
+        numbers = range(len(self.regions))
+        with track(description, len(numbers)) as advance:
+            for value in ordered_map(function, numbers, self._workers, self._cores):
+                advance(1)
+                yield value
+
+    def block(self, field: str, slab: int) -> Block:
+        if self._kept and (field, slab) in self._kept:
+            return self._kept[field, slab]
+        values = _flat(self.source.read(field, self.regions[slab]))
+        active = np.flatnonzero((values != 0).any(axis=0))
+        if len(active) < (1 - _WORTHWHILE_IDLE_SHARE) * values.shape[1]:
+            block = Block(values.take(active, axis=1), active)
+        else:
+            block = Block(values, slice(None))
+        if self._kept is not None:
+            self._kept[field, slab] = block
+        return block
+
+    def mask(self, slab: int) -> np.ndarray:
+        """True in the fluid, over (time, node of the slab)."""
+        return _flat(self.source.read_mask(self.regions[slab]))
+
+    def moments(self, train: int) -> Moments:
+        """One pass: the inner products of the snapshots, of which the first `train` are fitted."""
+        grams: dict[str, Gram] = {}
+        fluid_nodes = np.zeros(len(self.source.times))
+        for partial, fluid in self.map("Correlating snapshots", self._products):
+            fluid_nodes += fluid
+            for quantity, gram in partial.items():
+                _accumulate(grams, quantity, gram)
+        return Moments(grams, self.centring, train, fluid_nodes)
+
+    def _products(self, slab: int) -> tuple[dict[str, Gram], list[int]]:
+        grams: dict[str, Gram] = {}
+        for field in self.fields:
+            values = self.block(field, slab).values
+            with np.errstate(invalid="ignore"):
+                gram = self._gram.of(values, self.centring)
+            if not np.isfinite(gram.diagonal()).all():
+                time = self.source.times[np.isfinite(values).all(axis=1).argmin()]
+                raise DataError(
+                    f"{self.source.path}: {field} is NaN or infinite in the fluid at time "
+                    f"{time:g}. Repair those values, or set the mask to false there."
+                )
+            _accumulate(grams, quantity_of(field), gram)
+        return grams, [int(np.count_nonzero(snapshot)) for snapshot in self.mask(slab)]
+
+
+def _accumulate(grams: dict[str, Gram], quantity: str, gram: Gram) -> None:
+    if quantity in grams:
+        grams[quantity].add(gram)
+    else:
+        grams[quantity] = gram
+
+
+def _flat(values: np.ndarray) -> np.ndarray:
+    return values.reshape(len(values), -1)

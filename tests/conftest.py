@@ -1,0 +1,57 @@
+"""Fixtures that run the real command line in a fresh folder and find the shared data."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+class CommandLine:
+    """Runs `lvmodes` as a process in `folder`. A traceback always fails the test."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, code=0, stdin=""):
+        command = [sys.executable, "-m", "lvmodes", *map(str, arguments)]
+        done = subprocess.run(command, cwd=self.folder, input=stdin, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def error(self, *arguments, code=1, **options):
+        """The one line that a failing command prints."""
+        done = self(*arguments, code=code, **options)
+        assert done.stdout == ""
+        (message,) = done.stderr.splitlines()
+        return message
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return CommandLine(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("needs the reference data in ../shared/data")
+    return SHARED_DATA
