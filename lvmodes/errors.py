@@ -20,6 +20,10 @@ class DataError(LvmodesError):
     """An input is damaged, incomplete or ambiguous."""
 
 
+class DivergenceError(DataError):
+    """A training loss grew without bound, so there is no result."""
+
+
 class ResourceError(LvmodesError):
     """The job does not fit the disk or the memory that it was granted."""
 
