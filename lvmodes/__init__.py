@@ -7,6 +7,8 @@ from lvmodes.errors import DataError, LvmodesError, ResourceError, UsageError
 from lvmodes.progress import show_progress
 
 if TYPE_CHECKING:
+    from lvmodes.stages.demo import demo
+    from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
     from lvmodes.stages.pod import pod
     from lvmodes.stages.spectra import spectra
@@ -17,6 +19,8 @@ __all__ = [
     "LvmodesError",
     "ResourceError",
     "UsageError",
+    "demo",
+    "interpolate",
     "mac",
     "pod",
     "show_progress",

@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 
 import lvmodes
+from lvmodes.cli.demo import demo
+from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
 from lvmodes.cli.spectra import spectra
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (pod, mac, spectra):
+for command in (demo, interpolate, pod, mac, spectra):
     app.command()(command)
 
 

@@ -22,7 +22,7 @@ def announce(result: "Result", summary: Iterable[str], as_json: bool) -> None:
     """End a command that makes a store: stdout gets only its path, or the JSON object."""
     if getattr(result, "reused", False):
         summary = [f"{result.store} is already finished.", *summary]
-    tell(*summary, *_notes(result))
+    tell(*summary, *notes_of(result))
     _print(to_json(result) if as_json else str(result.store))
 
 
@@ -35,9 +35,9 @@ def present(
     force: bool,
 ) -> None:
     """End a command whose result is its text. `rows` is what a .csv `file` gets."""
-    text = to_json(result) if as_json else "\n".join([*lines, *_notes(result)])
+    text = to_json(result) if as_json else "\n".join([*lines, *notes_of(result)])
     if as_json:
-        tell(*_notes(result))
+        tell(*notes_of(result))
     if file:
         formats = {".json": lambda: to_json(result) + "\n", ".csv": lambda: _to_csv(rows)}
         _save(file, formats.get(file.suffix.lower(), lambda: text + "\n")(), force)
@@ -61,7 +61,7 @@ def _plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, Path) else value.tolist()
 
 
-def _notes(result: "Result") -> list[str]:
+def notes_of(result: "Result") -> list[str]:
     return [f"Note: {note}" for note in result.notes]
 
 

@@ -27,7 +27,9 @@ def opened(path: Path) -> Iterator[h5py.File]:
                 yield file
         except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
             cause = " ".join(str(error).strip("'\"").split())
-            raise DataError(f"it is truncated, damaged or not written by Fluent ({cause})") from None
+            raise DataError(
+                f"it is truncated, damaged or not written by Fluent ({cause})"
+            ) from None
 
 
 def number(item: h5py.HLObject, attribute: str) -> int:

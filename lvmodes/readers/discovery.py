@@ -7,7 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.readers.file_names import DATA, SUFFIXES, VTU, numeric_order, run_of, stem_of, suffix_of
+from lvmodes.readers.file_names import (
+    DATA,
+    SUFFIXES,
+    VTU,
+    numeric_order,
+    run_of,
+    stem_of,
+    suffix_of,
+)
 from lvmodes.readers.snapshot import Series
 
 Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

@@ -42,7 +42,9 @@ def read_case(path: Path, zones: Sequence[str] | None, known: Memo[Connectivity]
     with cff.opened(path) as file:
         mesh = file["meshes/1"]
         faces = _faces(mesh)
-        if max(zone.stop for zone in cell_zones) > min(cff.number(mesh, "cellCount"), faces.sides.size):
+        if max(zone.stop for zone in cell_zones) > min(
+            cff.number(mesh, "cellCount"), faces.sides.size
+        ):
             raise DataError("its zones have more cells than its mesh")
         fluid = np.zeros(max(zone.stop for zone in cell_zones), bool)
         for zone in chosen:
@@ -99,7 +101,11 @@ def _faces(mesh: h5py.Group) -> FaceMesh:
     )
     dimension, node_count = cff.number(mesh, "dimension"), cff.number(mesh, "nodeCount")
     listed = sum(len(dataset) for dataset in mesh["nodes/coords"].values())
-    if len(sizes) != cff.number(mesh, "faceCount") or dimension not in (2, 3) or node_count > listed:
+    if (
+        len(sizes) != cff.number(mesh, "faceCount")
+        or dimension not in (2, 3)
+        or node_count > listed
+    ):
         raise DataError("its counts of faces and nodes do not fit its arrays")
     sides = np.zeros((2, len(sizes)), np.int32)
     for side, name in zip(sides, ("c0", "c1"), strict=True):

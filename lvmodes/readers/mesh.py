@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lvmodes.compiled import kernel
 from lvmodes.errors import DataError
+from lvmodes.parallel import Memo
 from lvmodes.readers.elements import ELEMENTS, TYPE_COUNT
 from lvmodes.readers.ragged import Ragged
 
 _STANDARD_SHAPES = [ELEMENTS[kind].faces if kind in ELEMENTS else [] for kind in range(TYPE_COUNT)]
 _STANDARD_FACES = Ragged.of([face for faces in _STANDARD_SHAPES for face in faces])
 _NO_FACES = Ragged.of([])
+_MOST_DERIVED = 8
 
 
 class Cells(NamedTuple):
@@ -68,9 +70,19 @@ class Topology:
         walls = Ragged(walls.offsets, number[walls.values])
         return cls(dimension, cells, walls, np.flatnonzero(used), cell_rows, int(used.sum()))
 
+    @property
+    def nbytes(self) -> int:
+        cells = self.cells
+        return sum(a.nbytes for a in (*cells.nodes, cells.shape, cells.first_face, *cells.corners))
+
+    @cached_property
+    def derived(self) -> Memo[Any]:
+        """What later steps work out from the connectivity alone. It lives as long as this does."""
+        return Memo(_MOST_DERIVED)
+
     @cached_property
     def largest_cell(self) -> int:
-        """The most nodes, or corners of all its faces together, that a cell has."""
+        """The most corners that the faces of one cell have together."""
         cells = self.cells
         return int(np.diff(cells.corners.offsets[cells.first_face]).max())
 

@@ -32,6 +32,10 @@ class Field(NamedTuple):
     nodal: bool
     on_walls: np.ndarray | None = None  # per face of `Topology.walls`; NaN where the file has none
 
+    def scaled(self, factor: float) -> "Field":
+        on_walls = None if self.on_walls is None else factor * self.on_walls
+        return Field(np.multiply(factor, self.values, dtype=np.float64), self.nodal, on_walls)
+
 
 @dataclass(frozen=True)
 class Snapshot:

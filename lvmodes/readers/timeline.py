@@ -29,7 +29,9 @@ def arrange(snapshots: Sequence[Snapshot], dt: float | None, solver_dt: float | 
         raise DataError(f"{file} has a time that is not a number. Leave it out.")
     if stored is not None and overridden and not np.ptp(stored):
         stored = None  # saves of a steady solver, which the user puts on a time axis
-    steps, named_times = (None, None) if stored is not None and not solver_dt else _counts(snapshots)
+    steps, named_times = (
+        (None, None) if stored is not None and not solver_dt else _counts(snapshots)
+    )
     known = named_times if stored is None else stored
     keys = steps if known is None else known
     if keys is None or (solver_dt and steps is None):
@@ -45,7 +47,9 @@ def arrange(snapshots: Sequence[Snapshot], dt: float | None, solver_dt: float | 
         _refuse_duplicates(ordered, times, "time")
     notes = []
     if known is None and not overridden and len(times) > 1:
-        notes.append("No time is stored, so the time axis counts steps. --dt or --solver-dt sets it.")
+        notes.append(
+            "No time is stored, so the time axis counts steps. --dt or --solver-dt sets it."
+        )
     elif stored is not None and not np.allclose(np.diff(times), np.diff(stored[order]), 0.01, 0):
         notes.append("The times that you gave replace other times that the files hold.")
     return Timeline(ordered, times, known is None and not overridden, notes)

@@ -149,7 +149,9 @@ class VtuFile:
             raise ValueError("its header does not fit its length")
         unpacked, filled = np.empty(sum(sizes), np.uint8).data, 0
         for length, size in zip(lengths, sizes, strict=True):
-            unpacked[filled : filled + size] = self._decompress(content[start : start + length], size)
+            unpacked[filled : filled + size] = self._decompress(
+                content[start : start + length], size
+            )
             start, filled = start + length, filled + size
         return unpacked
 
@@ -160,7 +162,10 @@ class VtuFile:
         parser.EndElementHandler = lambda tag: self._open_tags.pop()
         position = 0
         while self._appended_encoding is None and (start := self._map.find(b"<", position)) >= 0:
-            if self._last_array and self._last_array.stop - self._last_array.start < start - position:
+            if (
+                self._last_array
+                and self._last_array.stop - self._last_array.start < start - position
+            ):
                 self._last_array.start, self._last_array.stop = position, start
             closing = b"-->" if self._map[start : start + 4] == b"<!--" else b">"
             if (end := self._map.find(closing, start)) < 0:

@@ -39,7 +39,9 @@ class VtuSeries:
         self._points: Memo[np.ndarray] = Memo(choice.workers)
         self._extents: Memo[np.ndarray] = Memo(len(self.files))
         # A solver with one mesh writes the domains only into the first file of each launch.
-        self._domain_files = {h.connectivity: file for file, h in self._headers.items() if h.domains}
+        self._domain_files = {
+            h.connectivity: file for file, h in self._headers.items() if h.domains
+        }
         self._moving_points = len({h[1:3] for h in self._headers.values()}) > len(
             {h.connectivity for h in self._headers.values()}
         )
@@ -218,7 +220,10 @@ def _reference_points(file: Path, topology: Topology) -> np.ndarray:
         points = vtu.table("Points", "Points")[topology.node_rows].astype(np.float64)
         if points.shape[1] < topology.dimension:
             raise DataError("its points have too few coordinates")
-    if points.shape[1] > topology.dimension and np.ptp(points[:, 2]) > _ROUNDING * abs(points).max():
+    if (
+        points.shape[1] > topology.dimension
+        and np.ptp(points[:, 2]) > _ROUNDING * abs(points).max()
+    ):
         raise DataError(
             f"{file} holds a surface, not a volume or a flow in the x-y plane. Give the files of "
             "the volume mesh."

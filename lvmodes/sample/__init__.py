@@ -19,7 +19,7 @@ def write_series(folder: Path, archive: Path = ARCHIVE) -> list[Path]:
     """Unpack `archive` into `folder`, one `ventricle_<step>.vtu` a snapshot, and list the files.
 
     Step 0 is end-systole. Each file holds hexahedra on the points of its phase, in metres, with
-    the float32 cell data `Velocity` (m/s) and `Pressure` (Pa).
+    the float32 cell data `Velocity` (m/s) and `Pressure` (Pa). A file that exists is kept.
     """
     with np.load(archive) as packed:
         cells = packed["cells"]
@@ -29,12 +29,16 @@ def write_series(folder: Path, archive: Path = ARCHIVE) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"ventricle_{step:04d}.vtu" for step in range(len(velocity))]
     for step, path in enumerate(paths):
+        if path.exists():
+            continue
         snapshot = meshio.Mesh(
             points[step % len(points)],
             [("hexahedron", cells)],
             cell_data={"Velocity": [velocity[step]], "Pressure": [pressure[step]]},
         )
-        meshio.vtu.write(path, snapshot, compression="zlib")
+        partial = path.with_suffix(".partial")
+        meshio.vtu.write(partial, snapshot, compression="zlib")
+        partial.replace(path)
     return paths
 
 
