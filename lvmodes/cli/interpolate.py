@@ -92,7 +92,7 @@ def summary(result: "InterpolateResult") -> Iterator[str]:
     motion = "one mesh" if positions == 1 else f"{positions} positions of a mesh"
     yield (
         f"{counted(len(times), 'snapshot')} at {'step' if result.time_is_step else 'time'} "
-        f"{_span(times[0], times[-1], '.8g')}, from {motion} with {_span(*result.cells, 'd')} "
+        f"{_span(times[0], times[-1], '.8g')}, from {motion} with {_span(min(result.cells), max(result.cells), 'd')} "
         "fluid cells"
     )
     yield f"Grid of {' x '.join(map(str, result.shape))} nodes:"

@@ -91,7 +91,7 @@ class Grid:
     @property
     def coordinates(self) -> dict[str, np.ndarray]:
         axes = zip(AXES, self.bounds, self.shape, strict=False)
-        return {axis: np.linspace(*ends, count) for axis, ends, count in axes}
+        return {axis: np.linspace(first, last, count) for axis, (first, last), count in axes}
 
     def encloses(self, extent: np.ndarray) -> bool:
         slack = self.spacing / 2 * (1 + _ROUNDING)

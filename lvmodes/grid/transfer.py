@@ -50,7 +50,8 @@ class Transfer:
         groups: dict[Hashable, list[str]] = {}
         for name, field in fields.items():
             groups.setdefault((field.nodal, _known_walls(field).tobytes()), []).append(name)
-        on_grid, stencils = {}, []
+        on_grid: dict[str, np.ndarray] = {}
+        stencils = []
         for key, names in groups.items():
             stencil = self._stencils.get(key, lambda: self._stencil(fields[names[0]]))  # noqa: B023
             stencils.append(stencil)

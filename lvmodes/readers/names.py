@@ -26,7 +26,7 @@ def find_columns(
     """
     if wanted is None:
         wanted = ["velocity", "p"] if _standard("p", widths) else ["velocity"]
-    columns = {}
+    columns: dict[str, Column] = {}
     for name in expand_velocity(wanted, velocity_components):
         found = _standard(name, widths) if name in _SCALARS else _other(name, widths)
         if not found:

@@ -37,7 +37,7 @@ def arrange(snapshots: Sequence[Snapshot], dt: float | None, solver_dt: float | 
     if keys is None or (solver_dt and steps is None):
         raise UsageError("These files have no step numbers for --solver-dt. Give --dt instead.")
     order = np.argsort(keys, kind="stable")
-    ordered, times = [snapshots[i] for i in order], keys[order].astype(np.float64)
+    ordered, times = [snapshots[i] for i in order], keys[order]
     _refuse_duplicates(ordered, times, "step" if known is None else "time")
     if dt is not None:
         _refuse_gaps(ordered, times)

@@ -112,7 +112,7 @@ class VtuFile:
 
     def read(self, array: Array) -> np.ndarray:
         """All values of one array, flat."""
-        content = self._bytes[array.start : array.stop]
+        content: Bytes = self._bytes[array.start : array.stop]
         try:
             if array.type not in _NUMBER_TYPES:
                 raise ValueError(f"{array.type} is not a type of number")
@@ -121,7 +121,7 @@ class VtuFile:
                 return np.array(bytes(content).split(), dtype)
             if array.format == "binary" or self._appended_encoding == "base64":
                 content = self._from_base64(array.start, array.stop)
-            values = np.frombuffer(self._unpack(content), dtype.newbyteorder(self._byte_order))
+            values = np.frombuffer(self._unpack(content), self._byte_order + dtype.str[1:])
         except (ValueError, OverflowError, *_DECODING_ERRORS) as error:
             raise DataError(f"its array {array.name} is damaged ({error})") from None
         return values.astype(dtype, copy=False)

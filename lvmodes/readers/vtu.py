@@ -195,7 +195,7 @@ def _opened(file: Path) -> Iterator[VtuFile]:
 def _header(file: Path) -> _Header:
     with _opened(file) as vtu:
         stored = vtu.field_data.get("TimeValue")
-        times = vtu.read(stored) if stored else ()
+        times = vtu.read(stored) if stored else np.empty(0)
         # Through its text, so that a float32 time of 0.1 is not 0.10000000149.
         time = float(str(times[0])) if len(times) else None
         domains = next((name for name in _DOMAIN_ARRAYS if name in vtu.widths("CellData")), None)

@@ -120,10 +120,10 @@ def interpolate(
         return results | {"period": period, "notes": notes}
 
     results, reused = produce(path, request, write, force=force, workers=resources.workers)
-    series_of_numbers = {
+    arrays: Record = {
         key: np.array(results[key]) for key in ("times", "mesh_volume", "mask_volume")
     }
-    return InterpolateResult(store=path, reused=reused, **results | series_of_numbers)
+    return InterpolateResult(store=path, reused=reused, **results | arrays)
 
 
 def _check(dt: float | None, solver_dt: float | None, units: Units, motion: str) -> None:
