@@ -2,16 +2,20 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-
-Advance = Callable[[int], None]
+from typing import Protocol
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 _MOST_LOG_LINES = 10
 _shown = ContextVar("shown", default=False)
+
+
+class Advance(Protocol):
+    def __call__(self, count: int, status: str = "") -> None:
+        """Report `count` newly finished items. `status` is shown beside the count."""
 
 
 @contextmanager
@@ -24,11 +28,17 @@ def show_progress() -> Iterator[None]:
         _shown.reset(token)
 
 
+def remark(line: str) -> None:
+    """Tell the user something about the work that is about to start."""
+    if _shown.get():
+        print(line, file=sys.stderr)
+
+
 @contextmanager
 def track(description: str, total: int) -> Iterator[Advance]:
     """Give a function to call with the number of newly finished items, out of `total`."""
     if not _shown.get():
-        yield lambda count: None
+        yield lambda count, status="": None
     elif sys.stderr.isatty():
         with _bar(description, total) as advance:
             yield advance
@@ -47,12 +57,13 @@ def _bar(description: str, total: int) -> Iterator[Advance]:
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
         progress.TextColumn("left"),
+        progress.TextColumn("{task.fields[status]}", markup=False),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
     ) as bars:
-        task = bars.add_task(description, total=total)
-        yield lambda count: bars.advance(task, count)
+        task = bars.add_task(description, total=total, status="")
+        yield lambda count, status="": bars.update(task, advance=count, status=status)
 
 
 class _LogLines:
@@ -61,11 +72,12 @@ class _LogLines:
         self._start = self._last_time = time.monotonic()
         self._done, self._next_report = 0, 1.0
 
-    def advance(self, count: int) -> None:
+    def advance(self, count: int, status: str = "") -> None:
         self._done += count
         now = time.monotonic()
         if self._done < self._next_report or now - self._last_time < _SECONDS_BETWEEN_LOG_LINES:
             return
         self._last_time, self._next_report = now, self._done + self._total / _MOST_LOG_LINES
         left = timedelta(seconds=round((now - self._start) * (self._total / self._done - 1)))
-        print(f"{self._description}: {self._done}/{self._total}, {left} left", file=sys.stderr)
+        line = f"{self._description}: {self._done}/{self._total}, {left} left"
+        print(f"{line}, {status}" if status else line, file=sys.stderr)

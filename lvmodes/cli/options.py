@@ -41,6 +41,20 @@ Split = Annotated[
 Period = Annotated[
     float | None, Option(metavar="T", help="The length of a cycle, in the unit of the times.")
 ]
+Epochs = Annotated[int, Option(metavar="N", help="The most passes over the training snapshots.")]
+BatchSize = Annotated[int, Option(metavar="N", help="The most snapshots in one update.")]
+LearningRate = Annotated[
+    float | None, Option(metavar="RATE", help="Its peak value.  [default: to suit the model]")
+]
+Patience = Annotated[
+    int, Option(metavar="N", help="Wind down after this many epochs without a gain in validation.")
+]
+Seed = Annotated[int, Option(metavar="N", help="Decides the first weights and the batches.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
+Precision = Annotated[
+    str,
+    Option(metavar="auto|float32", help="auto trains large layers in bfloat16 where it is fast."),
+]
 Force = Annotated[bool, Option("--force", help="Replace an earlier output of lvmodes.")]
 Workers = Annotated[
     int | None, Option(metavar="N", help="Cores to use.  [default: those granted to the job]")

@@ -42,6 +42,9 @@ class Draft:
         self._journal_lock = threading.Lock()
         self._resumed: dict[Path, str] = {}
 
+    def __getitem__(self, name: str) -> StoredArray:
+        return self._arrays[name]
+
     def require_space(self, size: float, remedy: str) -> None:
         """Refuse at once if a store of about `size` bytes cannot fit on the disk."""
         present = sum(file.stat().st_size for file in self.path.glob("*/c.*"))

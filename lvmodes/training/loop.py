@@ -8,7 +8,6 @@ an unbroken one.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 
 from lvmodes.errors import DivergenceError
 from lvmodes.training.checkpoint import Checkpoint
-from lvmodes.training.device import computing_in
+from lvmodes.training.device import Execution
 from lvmodes.training.examples import Examples, even_groups
 from lvmodes.training.optimiser import Optimiser
 from lvmodes.training.schedule import Recipe, Schedule
@@ -30,15 +29,6 @@ _WORST_AT_THE_END = 2.0
 class Losses(NamedTuple):
     training: float
     validation: float
-
-
-@dataclass(frozen=True)
-class Execution:
-    """How the work is done."""
-
-    device: torch.device
-    dtype: torch.dtype  # of the matrix products
-    micro_batch: int  # the most examples in one pass; a batch's gradients are summed over passes
 
 
 class Trainer:
@@ -124,7 +114,7 @@ class Trainer:
         total = torch.zeros((), device=execution.device)
         for step, (batch, groups) in enumerate(zip(batches, passes, strict=True)):
             for group in groups:
-                with computing_in(execution.dtype, execution.device):
+                with execution.autocast():
                     loss = self._model(*next(loaded), self._noise)
                 loss.backward(torch.full_like(loss, len(group) / len(batch)))
                 total.add_(loss.detach(), alpha=len(group))
@@ -153,7 +143,7 @@ class Trainer:
         return sum(self._evaluate(*b).item() * len(b[0]) for b in batches) / len(numbers)
 
     def _evaluate(self, *batch: Tensor) -> Tensor:
-        with torch.no_grad(), computing_in(self._execution.dtype, self._execution.device):
+        with torch.no_grad(), self._execution.autocast():
             return self._model(*batch, None)
 
     def _require_sound(self, worst: float) -> None:

@@ -7,6 +7,8 @@ weights that still jitter with the full learning rate.
 import math
 from dataclasses import dataclass
 
+from lvmodes.errors import UsageError
+
 _WARM_UP_EPOCHS = 3
 _COOLING_SHARE = 0.4  # of all the epochs that are run
 _WORTHWHILE_GAIN = 0.001
@@ -21,6 +23,16 @@ class Recipe:
     learning_rate: float
     patience: int  # epochs without a gain in validation that end the hold
     seed: int
+
+    def __post_init__(self) -> None:
+        counts = {"epochs": self.epochs, "batch-size": self.batch_size, "patience": self.patience}
+        for option, count in counts.items():
+            if count < 1:
+                raise UsageError(f"--{option} must be at least 1, not {count}.")
+        if not 0 < self.learning_rate < math.inf:
+            raise UsageError(f"--learning-rate must be positive, not {self.learning_rate:g}.")
+        if not 0 <= self.seed < 2**63:
+            raise UsageError(f"--seed must be from 0 to 2^63 - 1, not {self.seed}.")
 
 
 class Schedule:
