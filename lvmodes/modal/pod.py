@@ -63,6 +63,17 @@ class Decomposition:
     mean_mac: np.ndarray | None  # (r,): each mode against the training mean, if that was kept
 
 
+def training_energy(moments: Moments) -> tuple[float, float]:
+    """The energy of the centred, scaled training snapshots, and a bound on its rounding noise."""
+    scales = moments.scales().items()
+    total = sum(moments.grams[q].diagonal()[: moments.train].sum() / s**2 for q, s in scales)
+    rounding = sum(moments.rounding_energy(q) / s**2 for q, s in scales)
+    if not total > rounding:
+        still = "do not differ from their mean" if moments.centring.count else "are zero everywhere"
+        raise DataError(f"the training snapshots {still}, so they have no modes")
+    return float(total), rounding
+
+
 def decompose(moments: Moments, truncation: Truncation) -> Decomposition:
     scales, train, size = moments.scales(), moments.train, len(moments.fluid_nodes)
     grams, factors = list(moments.grams.values()), [scale**-2 for scale in scales.values()]
@@ -71,13 +82,7 @@ def decompose(moments: Moments, truncation: Truncation) -> Decomposition:
         padded = np.pad(vectors, [(0, size + moments.centring.count - train), (0, 0)])
         return sum(f * gram.times(padded)[:size] for gram, f in zip(grams, factors, strict=True))  # type: ignore[return-value]
 
-    total = sum(f * gram.diagonal()[:train].sum() for gram, f in zip(grams, factors, strict=True))
-    rounding = sum(
-        moments.rounding_energy(quantity) / scale**2 for quantity, scale in scales.items()
-    )
-    if not total > rounding:
-        still = "do not differ from their mean" if moments.centring.count else "are zero everywhere"
-        raise DataError(f"the training snapshots {still}, so they have no modes")
+    total, rounding = training_energy(moments)
     energies, temporal = type(grams[0]).eigenpairs(grams, factors, train, truncation.rank)
     wanted = truncation.count(energies, total)
     # Rounding errors spread their energy over all the snapshots.
@@ -96,7 +101,7 @@ def decompose(moments: Moments, truncation: Truncation) -> Decomposition:
         np.pad(weights.T, [(0, 0), (0, size - train)]),
         chronos,
         scales,
-        float(total),
+        total,
         at_noise_floor=rank < wanted,
         mean_mac=mean_mac,
     )

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lvmodes.fields import VELOCITY, quantity_of
+from lvmodes.store.group import StorePath
 
 
-def beside(source: Path, tags: Sequence[str | None]) -> Path:
+def beside(source: Path, tags: Sequence[str | None], folder: StorePath | None = None) -> Path:
     """`data.zarr` with the tags pod and r10 gives `data.pod-r10.zarr`. Empty tags are left out."""
     if source.name in ("", ".."):
         source = Path(os.path.abspath(source))  # noqa: PTH100 - resolve() would follow links
     label = "-".join(re.sub(r"[^\w.+-]", "_", tag) for tag in tags if tag)
     parts = (source.name.removesuffix(".zarr"), label, "zarr")
-    return source.with_name(".".join(part for part in parts if part))
+    return Path(source.parent if folder is None else folder, ".".join(filter(None, parts)))
 
 
 def number_tag(prefix: str, value: float | Sequence[float] | None, joint: str = "_") -> str | None:

@@ -13,7 +13,7 @@ from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
 from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Truncation, combine, decompose
 from lvmodes.modal.sampling import check_period
-from lvmodes.modal.scores import ErrorSums, ghost_error, score
+from lvmodes.modal.scores import ghost_error, score
 from lvmodes.modal.splits import Split, check_shares, split_snapshots
 from lvmodes.resources import Resources
 from lvmodes.stages.naming import beside, fields_tag, number_tag
@@ -51,6 +51,7 @@ def pod(
     center: str = "none",
     split: Sequence[float] | None = None,
     period: float | None = None,
+    folder: StorePath | None = None,
     force: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -60,7 +61,7 @@ def pod(
     Give at most one of `tol` (keep the smallest r with s[r+1] / s[1] <= tol; 1e-3 by default),
     `rank` and `energy` (a share between 0 and 1). `center` is none, mean or phase. `split` holds
     the shares for training, validation and test; only the first are fitted. `period` overrides
-    the store's length of a cycle.
+    the store's length of a cycle. With no `output`, the result lies in `folder` or beside `store`.
     """
     truncation = Truncation.chosen(tol, rank, energy)
     shares = None if split is None else check_shares(split)
@@ -80,7 +81,7 @@ def pod(
         number_tag("split", shares),
         number_tag("period", None if period == source.period else period),
     ]
-    path = beside(source.path, tags) if output is None else Path(output)
+    path = beside(source.path, tags, folder) if output is None else Path(output)
     settings = {"fields": names, "center": center, "split": shares, "period": period}
     inputs = source.fingerprint(resources.workers)
     request = Request("pod", modes.KIND, asdict(truncation) | settings, inputs)
@@ -117,7 +118,7 @@ def _write(
     split: Split,
     period: float | None,
 ) -> Record:
-    source, quantities = stream.source, list(map(quantity_of, stream.fields))
+    source = stream.source
     moments = stream.moments(split.train)
     with about(source.path, "Check the data, and choose other --fields or --center."):
         found = decompose(moments, truncation)
@@ -125,16 +126,8 @@ def _write(
     scales = {field: found.scales[quantity_of(field)] for field in stream.fields}
     modes.write_coefficients(draft, source, scales, found.chronos, split.labels())
     draft.put("singular_values", ["mode"], found.singular_values)
-    sums = {
-        quantity: ErrorSums(
-            moments.residual(quantity, found.chronos, found.weights),
-            ghost_errors[quantity],
-            moments.baselines(quantity, source.times, period),
-            math.prod(source.shape) * quantities.count(quantity),
-            scale,
-        )
-        for quantity, scale in found.scales.items()
-    }
+    errors = {name: moments.residual(name, found.chronos, found.weights) for name in found.scales}
+    sums = stream.error_sums(moments, errors, ghost_errors, found.scales, period)
     return {
         "period": period,
         "time_is_step": source.time_is_step,

@@ -1,7 +1,7 @@
 """Passes over a snapshot store, one slab of space over all time after another."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
 from lvmodes.modal.gram import DenseGram, FactoredGram, Gram, block_columns
 from lvmodes.modal.moments import Moments
+from lvmodes.modal.scores import ErrorSums
 from lvmodes.parallel import ordered_map
 from lvmodes.progress import track
 from lvmodes.resources import Resources
@@ -100,6 +101,27 @@ class SlabStream:
             for quantity, gram in partial.items():
                 _accumulate(grams, quantity, gram)
         return Moments(grams, self.centring, train, fluid_nodes)
+
+    def error_sums(
+        self,
+        moments: Moments,
+        errors: Mapping[str, np.ndarray],
+        ghost_errors: Mapping[str, np.ndarray],
+        scales: Mapping[str, float],
+        period: float | None,
+    ) -> dict[str, ErrorSums]:
+        """Set each quantity's errors, one per snapshot, beside their baselines, for `score`."""
+        quantities = list(map(quantity_of, self.fields))
+        return {
+            quantity: ErrorSums(
+                errors[quantity],
+                ghost_errors[quantity],
+                moments.baselines(quantity, self.source.times, period),
+                math.prod(self.source.shape) * quantities.count(quantity),
+                scale,
+            )
+            for quantity, scale in scales.items()
+        }
 
     def _products(self, slab: int) -> tuple[dict[str, Gram], list[int]]:
         grams: dict[str, Gram] = {}

@@ -30,6 +30,7 @@ class Request:
     settings: dict[str, Any]  # as JSON gives them back: lists, not tuples
     inputs: Fingerprint
     packages: tuple[str, ...] = ("numpy",)  # whose versions are recorded
+    other_inputs: tuple[Path, ...] = ()  # also read; the settings must hold their digests
 
 
 class Draft:

@@ -71,6 +71,27 @@ class FieldStack:
         self._array.write_shard(corner, values.reshape(*self._sizes, 1, *shape_of(region)))
 
 
+class FieldSeries:
+    """A float32 array over (member, field, *space), written one whole member at a time."""
+
+    def __init__(
+        self,
+        draft: Draft,
+        name: str,
+        members: tuple[str, int],
+        source: Snapshots,
+        fields: Sequence[str],
+        slab: Shape,
+    ) -> None:
+        dims, member = (members[0], "field", *source.coordinates), (len(fields), *source.shape)
+        self._array = draft.create(
+            name, dims, (members[1], *member), "float32", shard=(1, *member), chunk=(1, 1, *slab)
+        )
+
+    def write(self, member: int, values: np.ndarray) -> None:
+        self._array.write_shard((member, *[0] * values.ndim), values[None])
+
+
 def write_coefficients(
     draft: Draft,
     source: Snapshots,

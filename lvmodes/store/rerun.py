@@ -46,7 +46,7 @@ def produce(
 def _protect_inputs(path: Path, request: Request) -> None:
     target, inputs = path.resolve(), request.inputs
     sources = [source.resolve() for source in ([inputs.root] if inputs.root else inputs.files)]
-    for source in sources:
+    for source in [*sources, *map(Path.resolve, request.other_inputs)]:
         if source.is_relative_to(target) or target.is_relative_to(source):
             raise UsageError(
                 f"The output {path} overlaps the input {source.name}. Choose another -o."

@@ -41,7 +41,7 @@ class Schedule:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self.epoch = 0  # the number that are finished
-        self.cooling_from = math.ceil((1 - _COOLING_SHARE) * recipe.epochs)
+        self.cooling_from = int((1 - _COOLING_SHARE) * recipe.epochs)
         self.end = recipe.epochs
         self._lowest, self._last_gain = math.inf, 0
 
@@ -59,5 +59,5 @@ class Schedule:
         """The rate at the share `within` of the current epoch."""
         now = self.epoch + within
         rising = now / min(_WARM_UP_EPOCHS, self._recipe.epochs / 10)
-        falling = (self.end - now) / max(self.end - self.cooling_from, 1)
+        falling = (self.end - now) / (self.end - self.cooling_from)
         return self._recipe.learning_rate * min(rising, falling, 1)

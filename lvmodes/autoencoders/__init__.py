@@ -1,0 +1,1 @@
+"""The autoencoders, on tensors. docs/autoencoders.md defines them."""

@@ -1,0 +1,75 @@
+"""`lvmodes reconstruct`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import lvmodes
+from lvmodes.cli import options
+from lvmodes.cli.output import announce
+from lvmodes.cli.tables import counted, error_table
+
+if TYPE_CHECKING:
+    from lvmodes.stages.reconstruct import ReconstructResult
+
+_HIGHEST_MODE = 100_000
+
+
+def reconstruct(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A modal store, or - to read its path from stdin.")
+    ],
+    store: Annotated[
+        str | None,
+        Argument(metavar="[STORE]", help="Snapshots on the same grid.  [default: the model's own]"),
+    ] = None,
+    output: options.Output = None,
+    modes: Annotated[
+        str | None, Option(metavar="1-3,7", help="The modes to use.  [default: all]")
+    ] = None,
+    rank: options.Rank = None,
+    device: options.Device = "auto",
+    force: options.Force = False,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    json: options.Json = False,
+) -> None:
+    """Rebuild fields from modes, or apply a model to new snapshots.
+
+    \b
+    Examples:
+      lvmodes reconstruct data.pod.zarr --modes 1-3       # writes data.pod.rebuilt-m1-3.zarr
+      lvmodes reconstruct data.vae-r5.zarr dilated.zarr   # the error on another run
+    """
+    result = lvmodes.reconstruct(
+        options.store_path(model),
+        None if store is None else options.store_path(store),
+        output,
+        modes=None if modes is None else _mode_numbers(modes),
+        rank=rank,
+        device=device,
+        force=force,
+        workers=workers,
+        memory=memory,
+    )
+    announce(result, summary(result), json)
+
+
+def summary(result: "ReconstructResult") -> Iterator[str]:
+    yield (
+        f"{counted(result.snapshots, 'snapshot')} of {','.join(result.fields)} rebuilt from "
+        f"{counted(result.rank, 'mode')}"
+    )
+    if result.scores:
+        yield from error_table(result.scores)
+
+
+def _mode_numbers(text: str) -> list[int]:
+    numbers: list[int] = []
+    for word in text.split(","):
+        ends = [end.strip() for end in word.split("-", 1)]
+        if not all(map(str.isdecimal, ends)) or not int(ends[0]) <= int(ends[-1]) <= _HIGHEST_MODE:
+            raise lvmodes.UsageError(f"--modes takes numbers and ranges such as 1-3,7, not {text!r}.")
+        numbers += range(int(ends[0]), int(ends[-1]) + 1)
+    return numbers

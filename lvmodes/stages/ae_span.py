@@ -1,0 +1,95 @@
+"""Train `lin`, `nonlin` or `ordered` on the snapshots' coordinates in their full POD basis."""
+
+import numpy as np
+import torch
+
+from lvmodes.autoencoders.base import MEAN_ENERGY
+from lvmodes.autoencoders.dense import SpanAutoencoder
+from lvmodes.autoencoders.latents import Latents
+from lvmodes.autoencoders.ordered import Ordered
+from lvmodes.modal.pod import Truncation, decompose
+from lvmodes.stages.ae_job import Fitted, Job, Sums
+from lvmodes.stages.networks import span_network
+from lvmodes.store.group import Record
+from lvmodes.training.device import Execution, running_on, seeded
+from lvmodes.training.examples import Resident
+from lvmodes.training.memory import Footprint, plan_memory
+
+# A correction that gains less than this share of POD's validation loss may owe it to chance.
+_CONVINCING_GAIN = 0.01
+_BYTES_PER_COORDINATE = 24  # in a forward and backward pass
+
+
+def fit_in_span(job: Job) -> Fitted:
+    arch, rank, notes = job.design.arch, job.design.rank, []
+    span = decompose(job.moments, Truncation(rank=job.split.train))
+    size = len(span.singular_values)
+    if rank > size:
+        outcome = "and so does this model" if arch == "ordered" else "so some here are redundant"
+        notes.append(f"The training snapshots have only {size} independent modes, {outcome}.")
+        rank = size if arch == "ordered" else rank
+    # A spare, empty direction leaves the correction a place even where POD leaves no error.
+    basis = np.pad(span.weights, [(0, 1), (0, 0)])
+    coordinates = torch.from_numpy(np.pad(span.chronos[: job.seen], [(0, 0), (0, 1)]) / job.unit)
+    outside = torch.from_numpy(job.energies[: job.seen]) / job.unit**2 - coordinates.square().sum(1)
+    with seeded(job.recipe.seed):
+        network = span_network(arch, len(basis), rank)
+    if isinstance(network, Ordered):
+        network.adapt(coordinates[: job.split.train])
+    facts = _train(job, network, coordinates, outside.clamp(min=0), notes)
+
+    # The weights are few, so all that follows from them can afford float64.
+    network.to("cpu", torch.float64).requires_grad_(False)
+    whole = Execution(torch.device("cpu"), torch.float64, job.split.train)
+    latents = Latents(network, Resident((coordinates,)), job.split.train, whole)
+    live = latents.live()
+    if isinstance(network, Ordered):
+        order, energy = np.arange(rank), latents.deviation.square().numpy() / MEAN_ENERGY
+    else:
+        order, energy = latents.ranking(live, shortlist=rank)
+
+    def on_snapshots(rows: np.ndarray) -> np.ndarray:
+        return job.moments.centring.on_snapshots(rows @ basis)
+
+    if job.design.mode_definition == "decoder":
+        modes = job.modes(on_snapshots(np.array([latents.difference(i) for i in order])))
+    else:
+        modes = job.snapshot_modes(latents, order)
+    inlet, outlet = network.inlet().numpy(force=True), network.outlet().numpy(force=True)
+    job.require_space(len(inlet) + len(outlet) + rank)
+    job.write(
+        modes,
+        job.mean(),
+        Sums("encoder", "encoder_row", on_snapshots(inlet)),
+        Sums("decoder", "decoder_row", on_snapshots(outlet)),
+    )
+    facts |= {"dimension": len(basis)}
+    return Fitted(network, latents, order, live[order], energy, facts, notes)
+
+
+def _train(
+    job: Job,
+    network: SpanAutoencoder,
+    coordinates: torch.Tensor,
+    outside: torch.Tensor,
+    notes: list[str],
+) -> Record:
+    parameters = sum(parameter.numel() for parameter in network.parameters())
+    dimension, batch = coordinates.shape[1], min(job.recipe.batch_size, job.seen)
+    footprint = Footprint(parameters, job.seen, 4 * dimension, 0, _BYTES_PER_COORDINATE * dimension)
+    plan = plan_memory(footprint, range(batch, batch + 1), job.device, job.resources.array_memory)
+    job.announce(parameters, plan)
+    examples = Resident(tuple(t.to(job.device, torch.float32) for t in (coordinates, outside)))
+    # bfloat16 would hide the weak modes, and threads cost more than products this small.
+    with running_on(1):
+        trainer, facts = job.train(network, examples, Execution(job.device, torch.float32, batch))
+    untrained, best = trainer.history[0], trainer.history[trainer.best_epoch]
+    convincing = best.validation < (1 - _CONVINCING_GAIN) * untrained.validation
+    if isinstance(network, Ordered) and not convincing:
+        network.drop_correction()
+        facts["best_epoch"] = 0
+        notes.append(
+            f"No correction gained {_CONVINCING_GAIN:.0%} on POD in validation, so this model is "
+            "centred POD."
+        )
+    return facts
