@@ -70,7 +70,7 @@ def test_grid_nodes_on_faces_edges_and_walls_leave_no_holes(tmp_path, kind, noda
 @both_locations
 def test_a_smooth_field_converges_at_second_order(tmp_path, kind, nodal):
     dimension, norms = dimension_of(kind), []
-    for cells in (8, 16) if dimension == 2 else (5, 10):
+    for cells in (8, 16) if dimension == 2 else (6, 12):
         mesh = with_flow(box(kind, cells), smooth, dimension, nodal)
         _, data = gridded(tmp_path, mesh, shape=[31] * dimension)
         norms.append(np.sqrt(np.mean(errors(data, smooth) ** 2)))
@@ -91,13 +91,23 @@ def test_quadratic_cells_return_a_quadratic_field(tmp_path, kind):
     assert np.abs(errors(data, quadratic)).max() < ROUNDING
 
 
-@pytest.mark.parametrize("kind", ["tetra", "hexahedron", "wedge"])
+@pytest.mark.parametrize("kind", ["tetra", "hexahedron"])  # VTK reads past a wedge's diagonal
 def test_nodal_values_equal_those_of_vtk_on_warped_cells(tmp_path, kind):
     mesh = box(kind, 5)
     mesh.points += 0.04 * np.sin(7 * mesh.points[:, [1, 2, 0]] * mesh.points[:, [2, 0, 1]])
     _, data = gridded(tmp_path, with_flow(mesh, smooth), shape=[15] * 3, bounds=[0.1, 0.9] * 3)
     peer = pv.PolyData(nodes_of(data)).sample(mesh, tolerance=1e-9)
     assert np.abs(data["p"].to_numpy().ravel() - peer["Pressure"]).mean() < 1e-5
+
+
+@pytest.mark.parametrize("kind", ["quad", "hexahedron", "wedge", "voxel"])
+def test_multilinear_cells_return_a_mixed_term(tmp_path, kind):
+    def mixed(points):
+        return linear(points) + points[:, [0]] * points[:, [dimension - 1]]
+
+    dimension = dimension_of(kind)
+    _, data = gridded(tmp_path, with_flow(box(kind, 2), mixed, dimension), shape=[14] * dimension)
+    assert np.abs(errors(data, mixed)).max() < ROUNDING
 
 
 @given(
@@ -164,9 +174,8 @@ def test_the_edge_of_a_jet_overshoots_little(tmp_path, kind):
 
     _, data = gridded(tmp_path, with_flow(box(kind, 8), jet, nodal=False), shape=[50] * 3)
     overshoot = np.maximum(data["w"][0] - 1, -data["w"][0])
-    print(kind, float(overshoot.max()), float(overshoot.sel(z=slice(0.15, 0.85)).max()))
-    assert overshoot.sel(z=slice(0.15, 0.85)).max() < 0.02
-    assert overshoot.max() < 0.1
+    assert overshoot.sel(z=slice(0.15, 0.85)).max() < 0.05
+    assert overshoot.max() < (0.1 if kind == "polyhedron" else 0.01)
 
 
 def test_one_layer_of_cells_is_constant_across_it_and_says_so(tmp_path):

@@ -16,7 +16,10 @@ from lvmodes.readers.ragged import Ragged
 _WALL_WEIGHT = 100.0  # a node on the wall takes the wall's value, and only its slope from the cells
 # The gain of a fit is the sum of its weights' sizes, and a step overshoots by up to (gain - 1) / 2.
 # A ring of samples is enough if its gain stays below its entry here; else the next ring joins it.
-_ENOUGH_GAIN = (1.5, 4.0, np.inf)
+_ENOUGH_GAIN = (1.1, 4.0, np.inf)
+_REFITS = 2  # each plays down the cells that got a negative weight, which lowers the gain
+_PLAYED_DOWN = 0.03
+_WORTHWHILE = 0.98  # of the gain so far: a later fit must get below it
 _FARTHEST = 30.0  # standard deviations of the samples; past it they cannot give a slope
 _ROUNDING = 1e-9  # of the distance to the samples
 _MOST_SAMPLES = 2048
@@ -83,15 +86,22 @@ def fit_nodes(
         count, searched = _list(around, node, node, listed_for, fit, 0), 0
         best_gain, fewest_missing = np.inf, 4
         for enough in _ENOUGH_GAIN:
-            missing = _solve(around, centres, row(points, node), spacing, fit, count)
-            gain = 0.0
-            for k in range(count):
-                gain += abs(fit.weights[k])
-            if missing < fewest_missing or (missing == fewest_missing == 0 and gain < best_gain):
-                best_gain, fewest_missing = gain, missing
-                anchors[i], offsets[i + 1] = fit.samples[0], start + count - 1
-                for k in range(1, count):
-                    columns[start + k - 1], weights[start + k - 1] = fit.samples[k], fit.weights[k]
+            for refit in range(_REFITS + 1):
+                missing = _solve(around, centres, row(points, node), spacing, fit, count, refit > 0)
+                gain = 0.0
+                for k in range(count):
+                    gain += abs(fit.weights[k])
+                lower = missing == fewest_missing == 0 and gain < _WORTHWHILE * best_gain
+                if missing < fewest_missing or lower:
+                    best_gain, fewest_missing = gain, missing
+                    anchors[i], offsets[i + 1] = fit.samples[0], start + count - 1
+                    for k in range(1, count):
+                        columns[start + k - 1] = fit.samples[k]
+                        weights[start + k - 1] = fit.weights[k]
+                elif refit:
+                    break
+                if missing or _WORTHWHILE * gain < 1:
+                    break
             if (not fewest_missing and best_gain <= enough) or enough == np.inf:
                 break
             count, searched = _widen(around, node, listed_for, fit, searched, count), count
@@ -104,12 +114,12 @@ def fit_nodes(
 def _list(
     around: Neighbours, node: int, centre: int, listed_for: np.ndarray, fit: _Fit, count: int
 ) -> int:
-    """Add the samples at `node` to those of the node `centre`."""
+    """Add the samples at `node` to those of the node `centre`: walls only if it lies on one."""
+    on_wall = around.samples.values[around.samples.offsets[centre + 1] - 1] >= around.first_wall
     for place in range(around.samples.offsets[node], around.samples.offsets[node + 1]):
         sample = around.samples.values[place]
-        # A wall face speaks only for its own nodes: past them, the wall may have turned.
-        foreign_wall = sample >= around.first_wall and node != centre
-        if listed_for[sample] != centre and count < len(fit.samples) and not foreign_wall:
+        wanted = on_wall or sample < around.first_wall
+        if wanted and listed_for[sample] != centre and count < len(fit.samples):
             listed_for[sample], fit.samples[count] = centre, sample
             count += 1
     return count
@@ -119,7 +129,7 @@ def _list(
 def _widen(
     around: Neighbours, centre: int, listed_for: np.ndarray, fit: _Fit, searched: int, count: int
 ) -> int:
-    """Add the cells that share a node with the samples from `searched` on."""
+    """Add the samples that share a node with the samples from `searched` on."""
     for k in range(searched, count):
         sample = fit.samples[k]
         for place in range(around.nodes.offsets[sample], around.nodes.offsets[sample + 1]):
@@ -129,7 +139,13 @@ def _widen(
 
 @helper
 def _solve(
-    around: Neighbours, centres: np.ndarray, point: Vector, spacing: Vector, fit: _Fit, count: int
+    around: Neighbours,
+    centres: np.ndarray,
+    point: Vector,
+    spacing: Vector,
+    fit: _Fit,
+    count: int,
+    again: bool,
 ) -> int:
     """Fill the weights. Returns the number of directions in which the samples give no slope.
 
@@ -140,11 +156,14 @@ def _solve(
         step = minus(row(centres, fit.samples[k]), point)
         offset = step[0] * spacing[0], step[1] * spacing[1], step[2] * spacing[2]
         fit.offsets[k, 0], fit.offsets[k, 1], fit.offsets[k, 2] = offset
-        fit.emphasis[k] = dot(offset, offset)
-        reach = max(reach, fit.emphasis[k])
+        reach = max(reach, dot(offset, offset))
     for k in range(count):
-        weight = _WALL_WEIGHT if fit.samples[k] >= around.first_wall else 1.0
-        fit.emphasis[k] = weight / (fit.emphasis[k] + _ROUNDING * reach) if reach else 1.0
+        is_wall, offset = fit.samples[k] >= around.first_wall, row(fit.offsets, k)
+        if again:
+            fit.emphasis[k] *= _PLAYED_DOWN if fit.weights[k] < 0 and not is_wall else 1.0
+        else:
+            squared = dot(offset, offset) + _ROUNDING * reach if reach else 1.0
+            fit.emphasis[k] = (_WALL_WEIGHT if is_wall else 1.0) / squared
         total += fit.emphasis[k]
     for k in range(count):
         fit.weights[k] = fit.emphasis[k] = fit.emphasis[k] / total

@@ -40,7 +40,8 @@ def find_series(inputs: Inputs) -> tuple[Series, Path]:
     if not (snapshots := vtus or data):
         raise UsageError(f"{where} has no solver results: {_FORMATS}.")
     runs = sorted({run_of(file) for file in snapshots})
-    if len(runs) > 1 and any(path.is_dir() for path in typed):
+    # Saves by hand have a name each, and their stored times order them.
+    if 1 < len(runs) < len(snapshots) and any(path.is_dir() for path in typed):
         raise UsageError(
             f"{where} holds several series ({', '.join(runs[:5])}). Choose one with a glob, such "
             f"as '{typed[0] / max(runs, key=lambda run: '*' in run)}{suffix_of(snapshots[0])}'."
