@@ -23,7 +23,7 @@ def write_matrix(path, matrix, shape, **options):
 
 
 def load(path):
-    return xarray.open_zarr(path, chunks=None).load()
+    return xarray.open_zarr(path, chunks=None, consolidated=False).load()
 
 
 def as_matrix(dataset, fields):

@@ -1,4 +1,4 @@
-"""Fluent's HDF5 files: real ones against their measured facts, and written ones against formulas."""
+"""Fluent's HDF5 files: real ones against their measured facts, written ones against formulas."""
 
 import shutil
 
@@ -93,11 +93,8 @@ def test_real_files_give_their_measured_facts(cli, fluent, name):
     assert ("w" in data) == ("elbow" in name)
     for field, (low, high) in result["ranges"].items():
         values = data[field].to_numpy()[data["mask"].to_numpy()]
-        print(
-            name, field, (values.min() - low) / (high - low), (values.max() - high) / (high - low)
-        )
-        assert low - 0.05 * (high - low) < min(values.min(), 0) or low > 0
-        assert values.max() < high + 0.05 * (high - low)
+        slack = 0.01 * (high - low)  # and a wall at rest lies below a flow that is all forward
+        assert min(low, 0) - slack < values.min() and values.max() < high + slack
 
 
 def test_the_elbows_polyhedra_hold_as_many_nodes_as_ray_casting_finds(cli, fluent):

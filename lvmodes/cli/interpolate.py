@@ -89,11 +89,11 @@ def interpolate(
 
 def summary(result: "InterpolateResult") -> Iterator[str]:
     times, positions = result.times, result.meshes
+    cells = _span(min(result.cells), max(result.cells), "d")
     motion = "one mesh" if positions == 1 else f"{positions} positions of a mesh"
     yield (
         f"{counted(len(times), 'snapshot')} at {'step' if result.time_is_step else 'time'} "
-        f"{_span(times[0], times[-1], '.8g')}, from {motion} with {_span(min(result.cells), max(result.cells), 'd')} "
-        "fluid cells"
+        f"{_span(times[0], times[-1], '.8g')}, from {motion} with {cells} fluid cells"
     )
     yield f"Grid of {' x '.join(map(str, result.shape))} nodes:"
     axes = zip("xyz", result.bounds[::2], result.bounds[1::2], result.spacing, strict=False)

@@ -1,0 +1,59 @@
+"""`mac` against its formulas and SciPy's subspace angles."""
+
+import numpy as np
+import pytest
+from scipy.linalg import subspace_angles
+from stores import load, mode_matrix, with_singular_values, write_matrix
+
+import lvmodes
+from lvmodes.modal.mac import mac_matrix, orthogonality, redundant_pairs
+
+SHAPE = (6, 5)
+
+
+def pod_of(folder, name, matrix, shape=SHAPE, **options):
+    return lvmodes.pod(write_matrix(folder / f"{name}.zarr", matrix, shape), **options)
+
+
+def test_the_measures_on_vectors_at_known_angles():
+    vectors = np.array([[2, 0, 0], [-1, np.sqrt(3), 0], [0, 0, 5]])
+    mac = mac_matrix(vectors @ vectors.T)
+    assert mac[0, 1] == pytest.approx(0.25)
+    assert mac_matrix(vectors @ vectors.T, cosine=True)[0, 1] == pytest.approx(0.5)
+    assert orthogonality(mac) == pytest.approx(1 - np.linalg.norm(mac - np.eye(3)) / np.sqrt(6))
+    assert redundant_pairs(mac) == [(0, 1)]
+    assert orthogonality(np.ones((4, 4))) == 0 and orthogonality(np.ones((1, 1))) == 1
+
+
+def test_pod_is_orthogonal_and_keeps_its_error(cli):
+    modes = pod_of(cli.folder, "a", with_singular_values([4, 3, 2, 1], 12, 60), rank=3)
+    result = cli.json("mac", modes.store, "-o", "mac.csv")
+    assert np.allclose(result["mac"], np.eye(3), atol=1e-12)
+    assert result["orthogonality"] == pytest.approx(1) == result["chronos_orthogonality"]
+    assert result["live_modes"] == 3 and result["redundant_pairs"] == []
+    assert result["rrmse"]["all"] == pytest.approx(100 / np.sqrt(30))
+    saved = np.loadtxt(cli.folder / "mac.csv", delimiter=",", skiprows=1)
+    assert saved[:, 1:].tolist() == result["mac"]
+
+
+@pytest.mark.parametrize("cosine", [False, True])
+def test_two_stores_give_matches_and_subspace_angles(tmp_path, cosine):
+    noise = 0.02 * np.random.default_rng(1).normal(size=(12, 60))
+    first = pod_of(tmp_path, "a", with_singular_values([4, 3, 2], 12, 60), rank=3)
+    second = pod_of(tmp_path, "b", with_singular_values([2, 4, 3], 12, 60) + noise, rank=4)
+    result = lvmodes.mac(first, second, cosine=cosine)
+    a, b = mode_matrix(load(first)), mode_matrix(load(second))
+    assert np.allclose(result.mac, np.abs(a @ b.T) ** (1 if cosine else 2), atol=1e-6)
+    assert [(pair.mode, pair.other_mode) for pair in result.matches] == [(1, 3), (2, 1), (3, 2)]
+    assert result.subspace_angles == pytest.approx(np.degrees(subspace_angles(a.T, b.T))[::-1])
+
+
+def test_stores_that_differ_are_noted_or_refused(cli):
+    matrix = with_singular_values([4, 3, 2], 12, 60)
+    plain = pod_of(cli.folder, "a", matrix).store
+    centred = pod_of(cli.folder, "b", matrix, center="mean", split=[2, 1]).store
+    turned = pod_of(cli.folder, "c", matrix, SHAPE[::-1]).store
+    printed = cli("mac", plain, centred).stdout
+    assert "The centring differs" in printed and "The split differs" in printed
+    assert "different grids" in cli.error("mac", plain, turned)
+    assert "not a modal store" in cli.error("mac", "a.zarr")
