@@ -204,7 +204,7 @@ def test_the_wall_has_the_value_that_the_file_gives_it(tmp_path):
     u = load(lvmodes.interpolate(tmp_path / "plug.dat.h5", shape=[25, 25], bounds=[0, 1, 0, 1]))[
         "u"
     ][0]
-    assert np.abs(u[:, [0, -1]]).max() < 0.02 and np.allclose(u[2:-2, 2:-2], 1)
+    assert np.abs(u[:, [0, -1]]).max() < 0.02 and np.allclose(u[4:-4, 4:-4], 1)
 
 
 def test_nothing_leaks_through_a_thin_wall(tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 
 from lvmodes.errors import DataError, about
 from lvmodes.readers.snapshot import DAMAGED_REMEDY
+from lvmodes.store.fingerprint import digest_of
 
 _BEST_COMPRESSION = 1100  # of gzip, so a dataset that claims more has a damaged header
 
@@ -70,6 +71,27 @@ def read(dataset: h5py.Dataset) -> np.ndarray:
     return np.frombuffer(raw, dataset.dtype).reshape(dataset.shape)
 
 
+def digest(group: h5py.Group) -> str:
+    """A hash of the datasets below `group` as they are stored, which costs no inflating."""
+    pieces: list[bytes] = []
+
+    def add(name: bytes) -> None:
+        member = h5py.h5o.open(group.id, name)
+        if not isinstance(member, h5py.h5d.DatasetID):
+            return
+        pieces.append(name)
+        if member.get_create_plist().get_layout() == h5py.h5d.CHUNKED:
+            offsets = (
+                member.get_chunk_info(i).chunk_offset for i in range(member.get_num_chunks())
+            )
+            pieces.extend(member.read_direct_chunk(offset)[1] for offset in offsets)
+        else:
+            pieces.append(np.asarray(h5py.Dataset(member)[()]).tobytes())
+
+    h5py.h5o.visit(group.id, add)
+    return digest_of(*pieces)
+
+
 def text(group: h5py.Group, name: str) -> str:
     """A dataset that holds one string; empty if there is none."""
     return np.ravel(group[name][()])[0].decode(errors="replace") if name in group else ""
@@ -82,4 +104,4 @@ def variable(settings: str, name: str) -> float | None:
 
 
 def switched_on(settings: str, name: str) -> bool:
-    return f"({name} #t)" in settings or f"({name} . #t)" in settings
+    return bool(re.search(rf"\({re.escape(name)} (\. )?#t\)", settings))

@@ -1,6 +1,5 @@
 """A series of Fluent `.dat.h5` files, with one `.cas.h5` for all of them or one for each."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -9,12 +8,11 @@ import h5py
 import numpy as np
 
 from lvmodes.errors import DataError, about
-from lvmodes.parallel import Memo
 from lvmodes.readers import cff
 from lvmodes.readers.file_names import CASE, stem_of, suffix_of
-from lvmodes.readers.fluent_case import Case, Connectivity, read_case
+from lvmodes.readers.fluent_case import Cases, Layout
 from lvmodes.readers.names import Column, find_columns
-from lvmodes.readers.snapshot import DAMAGED_REMEDY, Choice, EachFile, Field, Snapshot
+from lvmodes.readers.snapshot import Choice, EachFile, Field, Snapshot
 
 _RESULTS = "results/1/phase-1"
 
@@ -26,70 +24,62 @@ class FluentSeries:
         self._case_files = {file: _pair(file, given or beside[file.parent]) for file in files}
         if len(given) < len(given_cases):  # namesakes in several folders
             self._case_files = {file: _pair(file, beside[file.parent]) for file in files}
-        self._users = Counter(self._case_files.values())
-        self.files = [*files, *self._users]
+        self._case_list = list(dict.fromkeys(self._case_files.values()))
+        self.files = [*files, *self._case_list]
         self.notes: list[str] = []
 
     def survey(self, choice: Choice, each: EachFile) -> list[Snapshot]:
-        self._choice = choice
-        self._cases: Memo[Case] = Memo(choice.workers)
-        self._connectivities: Memo[Connectivity] = Memo(choice.workers)
+        self._choice, self._cases = choice, Cases(len(self._case_list), choice)
         snapshots = each(self._snapshot, list(self._case_files))
-        if self._case(snapshots[-1].file).axisymmetric:
+        if any(self._cases.header(case).axisymmetric for case in self._case_list):
             self.notes.append(
                 "The case is axisymmetric: y is the radius, and no later step weights by it."
             )
         return snapshots
 
-    def _case(self, file: Path) -> Case:
-        path = self._case_files[file]
-        read = partial(read_case, path, self._choice.zones, self._connectivities)
-        return self._cases.get(path, read)
-
     def _snapshot(self, file: Path) -> Snapshot:
-        case, case_file = self._case(file), self._case_files[file]
+        case = self._case_files[file]
+        header, layout = self._cases.header(case), self._cases.layout(case)
         with cff.opened(file) as data:
             settings, cells = cff.text(data, "settings/Data Variables"), data[f"{_RESULTS}/cells"]
             time, step = (cff.variable(settings, name) for name in ("flow-time", "time-step"))
             names = [name for name in cells if name != "fields"]
-        has_third = case.mesh.topology.dimension == 3 or "SV_W" in names
+        has_third = layout.topology.dimension == 3 or "SV_W" in names
         with about(file, "Name the fields to read with --fields."):
             columns = find_columns(self._choice.fields, dict.fromkeys(names, 1), 2 + has_third)
         with cff.opened(file) as data:
-            misfit = _misfit(data[_RESULTS], [column.array for column in columns.values()], case)
+            misfit = _misfit(data[_RESULTS], [column.array for column in columns.values()], layout)
         if misfit:
             raise DataError(
-                f"{file} does not belong to the mesh in {case_file.name}: {misfit}. Put the case "
-                "that was saved with it beside it, under the same name."
+                f"{file} does not belong to the mesh in {case.name}: {misfit}. Put the case that "
+                "was saved with it beside it, under the same name."
             )
-        own_case = stem_of(case_file) == stem_of(file) and self._users[case_file] == 1
+        own_case = stem_of(case) == stem_of(file)
         motion = self._choice.motion
-        if not own_case and (motion == "moving" or (motion == "auto" and case.dynamic)):
+        if not own_case and (motion == "moving" or (motion == "auto" and header.dynamic)):
             raise DataError(
-                f"{file} has no case of its own, and the mesh in {case_file.name} is dynamic. Save "
-                "a case with every data file, or give --motion fixed if the mesh did not move."
+                f"{file} has no case of its own, and the mesh in {case.name} is dynamic. Save a "
+                "case with every data file, or give --motion fixed if the mesh did not move."
             )
-        with about(case_file, DAMAGED_REMEDY):
-            extent = case.mesh.extent
         return Snapshot(
             file=file,
             time=time,
             step=None if step is None else int(step),
-            geometry=case.geometry,
-            extent=extent,
+            geometry=header.geometry,
+            extent=self._cases.extent(case),
             fields=list(columns),
-            mesh=lambda: self._case(file).mesh,
+            mesh=partial(self._cases.mesh, case),
             values=partial(self._values, file, columns),
         )
 
     def _values(self, file: Path, columns: dict[str, Column]) -> dict[str, Field]:
-        case, fields = self._case(file), {}
+        layout, fields = self._cases.layout(self._case_files[file]), {}
         with cff.opened(file) as data:
             for name, (array, _) in columns.items():
-                cells = cff.assemble(data[f"{_RESULTS}/cells/{array}"], np.empty(len(case.fluid)))
+                cells = cff.assemble(data[f"{_RESULTS}/cells/{array}"], np.empty(len(layout.fluid)))
                 faces = data.get(f"{_RESULTS}/faces/{array}")
-                on_walls = None if faces is None else _at(faces, case.boundary)
-                fields[name] = Field(cells[case.mesh.topology.cell_rows], False, on_walls)
+                on_walls = None if faces is None else _at(faces, layout.boundary)
+                fields[name] = Field(cells[layout.topology.cell_rows], False, on_walls)
         return fields
 
 
@@ -115,11 +105,11 @@ def _pair(file: Path, cases: dict[str, Path]) -> Path:
     )
 
 
-def _misfit(results: h5py.Group, arrays: Sequence[str], case: Case) -> str | None:
+def _misfit(results: h5py.Group, arrays: Sequence[str], layout: Layout) -> str | None:
     """How the values contradict the mesh. Fluent writes them for whole zones."""
     for array in arrays:
-        covered = np.zeros(len(case.fluid), bool)
-        for kind, zones in (("cells", case.cell_zones), ("faces", case.face_zones)):
+        covered = np.zeros(len(layout.fluid), bool)
+        for kind, zones in (("cells", layout.cell_zones), ("faces", layout.face_zones)):
             group = results.get(f"{kind}/{array}")
             starts, stops = {zone.start for zone in zones}, {zone.stop for zone in zones}
             for rows, dataset in [] if group is None else cff.sections(group):
@@ -132,7 +122,7 @@ def _misfit(results: h5py.Group, arrays: Sequence[str], case: Case) -> str | Non
                     )
                 if kind == "cells":
                     covered[rows.start : rows.stop] = True
-        if missing := np.count_nonzero(case.fluid & ~covered):
+        if missing := np.count_nonzero(layout.fluid & ~covered):
             return f"its {array} has no values for {missing} of the fluid cells"
     return None
 
