@@ -7,10 +7,13 @@ from lvmodes.errors import DataError, LvmodesError, ResourceError, UsageError
 from lvmodes.progress import show_progress
 
 if TYPE_CHECKING:
+    from lvmodes.stages.ae_train import ae_train
+    from lvmodes.stages.compare import compare
     from lvmodes.stages.demo import demo
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
     from lvmodes.stages.pod import pod
+    from lvmodes.stages.reconstruct import reconstruct
     from lvmodes.stages.spectra import spectra
 
 __version__ = "0.1.0"
@@ -19,10 +22,13 @@ __all__ = [
     "LvmodesError",
     "ResourceError",
     "UsageError",
+    "ae_train",
+    "compare",
     "demo",
     "interpolate",
     "mac",
     "pod",
+    "reconstruct",
     "show_progress",
     "spectra",
 ]

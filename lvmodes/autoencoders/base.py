@@ -21,4 +21,6 @@ class Autoencoder(nn.Module, ABC):
 def squared_error(rebuilt: Tensor, snapshots: Tensor) -> Tensor:
     """The mean over n snapshots of |x - rebuilt|^2, summed in float32 or better."""
     difference = rebuilt - snapshots
-    return difference.square().sum(dtype=None if difference.itemsize > 2 else float32) / len(rebuilt)
+    return difference.square().sum(dtype=None if difference.itemsize > 2 else float32) / len(
+        rebuilt
+    )

@@ -15,7 +15,7 @@ from lvmodes.autoencoders.tiles import SIDE
 
 # By the number of dimensions, from the grid inwards.
 ENCODER_CHANNELS = {2: (8, 24, 64), 3: (16, 32, 64)}
-DECODER_CHANNELS = {2: (8, 32, 96), 3: (24, 64, 256)}
+DECODER_CHANNELS = {2: (8, 32, 96), 3: (16, 64, 256)}
 # With a few hundred snapshots, a sharper kink fits each one and fails between them.
 LEAK = 0.7
 BLEND_ANGLE = 0.4  # radians: the deviation of the angle by which a snapshot turns towards another

@@ -83,7 +83,9 @@ class Latents:
     def _decode(self, codes: Tensor, kept: Sequence[int]) -> Tensor:
         free = np.zeros(self.rank, bool)
         free[list(kept)] = True
-        return self._network.decode(codes.where(torch.from_numpy(free).to(codes.device), self.centre))
+        return self._network.decode(
+            codes.where(torch.from_numpy(free).to(codes.device), self.centre)
+        )
 
     def _snapshots(self) -> Iterator[Tensor]:
         return (batch[0] for batch in self._examples.batches(self._groups))

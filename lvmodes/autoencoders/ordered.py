@@ -75,7 +75,7 @@ class Ordered(SpanAutoencoder):
     def outlet(self) -> Tensor:
         correction = torch.vstack([self.correction.weight.T, self.correction.bias])
         linear = torch.ones_like(self.deviations).diag()
-        return torch.block_diag(linear, self.residual_size * correction)
+        return torch.block_diag(linear, self.residual_size * correction)  # type: ignore[no-untyped-call]
 
     def forward(self, snapshots: Tensor, outside: Tensor, noise: Generator | None) -> Tensor:
         """The mean |x - rebuilt|^2. Only the correction has an error to learn from."""

@@ -11,10 +11,13 @@ from typing import Annotated
 import typer
 
 import lvmodes
+from lvmodes.cli.ae_train import ae_train
+from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
+from lvmodes.cli.reconstruct import reconstruct
 from lvmodes.cli.spectra import spectra
 
 _OBJECTS_BETWEEN_SWEEPS = 100_000
@@ -26,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, interpolate, pod, mac, spectra):
+for command in (demo, interpolate, pod, ae_train, mac, spectra, reconstruct, compare):
     app.command()(command)
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import lvmodes
 from lvmodes.cli import options
 from lvmodes.cli.output import present
-from lvmodes.cli.tables import error_table, table
+from lvmodes.cli.tables import error_table, independence_rows, table
 
 if TYPE_CHECKING:
     from lvmodes.stages.mac import MacResult
@@ -66,15 +66,8 @@ def summary(result: "MacResult") -> Iterator[str]:
 
 def _independence(result: "MacResult", measure: str) -> Iterator[str]:
     yield f"{result.store}:"
-    yield from table(
-        [
-            ("orthogonality O", f"{result.orthogonality:.5f}"),
-            ("live modes", f"{result.live_modes} of {result.rank}"),
-            (f"largest {measure} between two modes", f"{result.largest_mac:.3g}"),
-            ("O of the chronos", f"{result.chronos_orthogonality:.5f}"),
-            ("redundant pairs", len(result.redundant_pairs)),
-        ]
-    )
+    redundant = ("redundant pairs", len(result.redundant_pairs))
+    yield from table([*independence_rows(result, measure), redundant])
     for pair in result.redundant_pairs[:_SHOWN_PAIRS]:
         yield f"    modes {pair.mode} and {pair.other_mode}: {measure} {pair.mac:.2f}"
     yield from error_table(result.scores)

@@ -49,6 +49,16 @@ LearningRate = Annotated[
 Patience = Annotated[
     int, Option(metavar="N", help="Wind down after this many epochs without a gain in validation.")
 ]
+Beta = Annotated[
+    float | None, Option(metavar="B", help="The weight of a vae's KL term.  [default: 0.1]")
+]
+ModeDefinition = Annotated[
+    str,
+    Option(
+        metavar="decoder|snapshots",
+        help="A mode is the decoder's change along a latent, or the snapshots weighted by it.",
+    ),
+]
 Seed = Annotated[int, Option(metavar="N", help="Decides the first weights and the batches.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 Precision = Annotated[

@@ -33,13 +33,16 @@ def present(
     as_json: bool,
     file: Path | None,
     force: bool,
+    latex: str | None = None,
 ) -> None:
-    """End a command whose result is its text. `rows` is what a .csv `file` gets."""
+    """End a command whose result is its text. `rows` is what a .csv `file` gets, `latex` a .tex."""
     text = to_json(result) if as_json else "\n".join([*lines, *notes_of(result)])
     if as_json:
         tell(*notes_of(result))
     if file:
         formats = {".json": lambda: to_json(result) + "\n", ".csv": lambda: _to_csv(rows)}
+        if latex:
+            formats[".tex"] = lambda: latex
         _save(file, formats.get(file.suffix.lower(), lambda: text + "\n")(), force)
     _print(text)
 
@@ -67,8 +70,14 @@ def notes_of(result: "Result") -> list[str]:
 
 def _to_csv(rows: Rows) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
+    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
     return text.getvalue()
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from running a name as a formula."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell
 
 
 def _save(file: Path, text: str, force: bool) -> None:

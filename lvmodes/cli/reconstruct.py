@@ -70,6 +70,8 @@ def _mode_numbers(text: str) -> list[int]:
     for word in text.split(","):
         ends = [end.strip() for end in word.split("-", 1)]
         if not all(map(str.isdecimal, ends)) or not int(ends[0]) <= int(ends[-1]) <= _HIGHEST_MODE:
-            raise lvmodes.UsageError(f"--modes takes numbers and ranges such as 1-3,7, not {text!r}.")
+            raise lvmodes.UsageError(
+                f"--modes takes numbers and ranges such as 1-3,7, not {text!r}."
+            )
         numbers += range(int(ends[0]), int(ends[-1]) + 1)
     return numbers

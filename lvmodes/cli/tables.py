@@ -1,7 +1,11 @@
 """Aligned tables of text."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lvmodes.stages.ae_train import AeTrainResult
+    from lvmodes.stages.mac import MacResult
 
 _MEASURES = {
     "rrmse": "whole grid",
@@ -32,6 +36,18 @@ def error_table(scores: Mapping[str, Any]) -> list[str]:
             if key in measures
         ]
     return table(rows)
+
+
+def independence_rows(
+    result: "MacResult | AeTrainResult", measure: str = "MAC"
+) -> list[tuple[str, object]]:
+    """O is easy to please, so it never appears without the others."""
+    return [
+        ("orthogonality O", f"{result.orthogonality:.5f}"),
+        ("live modes", f"{result.live_modes} of {result.rank}"),
+        (f"largest {measure} between two modes", f"{result.largest_mac:.3g}"),
+        ("O of the chronos", f"{result.chronos_orthogonality:.5f}"),
+    ]
 
 
 def percent(value: float | None) -> str:

@@ -50,7 +50,7 @@ def prepare(job: Job) -> tuple[Convolutional, Tiling, Examples, Execution]:
     """All that training needs, once the mean is in the draft."""
     source, fields, design = job.stream.source, job.stream.fields, job.design
     mean_squares = _mean_squares(job)
-    tiling = Tiling.covering(mean_squares.any(axis=0))
+    tiling = Tiling.covering(mean_squares.max(axis=0) > 0)
     with torch.device("meta"):
         plan = _plan(job, grid_network(tiling, len(fields), design.rank, design.beta))
     with seeded(job.recipe.seed):

@@ -98,6 +98,12 @@ class Job:
         trainer = Trainer(network, examples, training, validation, self.recipe, execution)
         return trainer, train_into(self.draft, trainer, self._title)
 
+    def require_space(self, members: int) -> None:
+        """Refuse at once if that many sets of fields cannot fit on the disk."""
+        source = self.stream.source
+        fluid_nodes = int(source.read_mask(times=slice(0, 1)).sum())
+        self.draft.require_space(4 * members * len(self.scales) * fluid_nodes, "use a lower --rank")
+
     def mean(self) -> Sums:
         return Sums("mean", None, self.moments.centring.averaging, scaled=False)
 

@@ -52,7 +52,7 @@ def fit_in_span(job: Job) -> Fitted:
         return job.moments.centring.on_snapshots(rows @ basis)
 
     if job.design.mode_definition == "decoder":
-        modes = job.modes(on_snapshots(np.array([latents.difference(i) for i in order])))
+        modes = job.modes(on_snapshots(np.array([latents.difference(i) for i in order.tolist()])))
     else:
         modes = job.snapshot_modes(latents, order)
     inlet, outlet = network.inlet().numpy(force=True), network.outlet().numpy(force=True)

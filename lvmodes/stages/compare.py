@@ -77,7 +77,7 @@ def compare(
     """
     ranks, archs = _checked(ranks, archs, seeds, beta)
     limits: dict[str, Any] = {"workers": workers, "memory": memory}
-    common = limits | {"fields": fields, "split": split, "period": period, "folder": folder}
+    common: dict[str, Any] = {"fields": fields, "split": split, "period": period, "folder": folder}
     train = partial(
         ae_train,
         store,
@@ -88,11 +88,12 @@ def compare(
         device=device,
         precision=precision,
         **common,
+        **limits,
     )
     rows: list[Row] = []
     runs: list[Run] = []
     for rank in ranks:
-        basis = _obtain(partial(pod, store, rank=rank, center="mean", **common), force)
+        basis = _obtain(partial(pod, store, rank=rank, center="mean", **common, **limits), force)
         rows.append(_row("pod", rank, [mac(basis, **limits)]))
         runs.append(basis)
         for arch in archs:
@@ -117,7 +118,9 @@ def _checked(
     ranks: Sequence[int], archs: str | Sequence[str], seeds: int, beta: float | None
 ) -> tuple[list[int], list[str]]:
     """Refuse a wrong call before the first model is trained, and not hours into the study."""
-    names = [name.strip().lower() for name in (archs.split(",") if isinstance(archs, str) else archs)]
+    names = [
+        name.strip().lower() for name in (archs.split(",") if isinstance(archs, str) else archs)
+    ]
     if unknown := [name for name in names if name not in ("pod", *settings.ARCHITECTURES)]:
         raise UsageError(f"--archs takes {', '.join(settings.ARCHITECTURES)}; not {unknown[0]!r}.")
     if not len(ranks) or min(ranks) < 1:

@@ -18,7 +18,7 @@ from lvmodes.modal.splits import Split, check_shares, split_snapshots
 from lvmodes.resources import Resources
 from lvmodes.stages.naming import beside, fields_tag, number_tag
 from lvmodes.stages.results import ScoredResult
-from lvmodes.stages.streaming import SlabStream
+from lvmodes.stages.streaming import SlabStream, grid_notes
 from lvmodes.store import modes
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
@@ -187,10 +187,4 @@ def _notes(source: Snapshots, found: Decomposition) -> list[str]:
         notes.append(
             f"The snapshots hold only {len(found.singular_values)} modes above the rounding noise."
         )
-    steps = {axis: np.diff(nodes) for axis, nodes in source.coordinates.items() if len(nodes) > 1}
-    if uneven := [axis for axis, step in steps.items() if not np.allclose(step, step[0], 0.01, 0)]:
-        notes.append(
-            f"The grid is unevenly spaced along {' and '.join(uneven)}. Every node counts the "
-            "same, so fine regions weigh more than their volume."
-        )
-    return notes
+    return notes + grid_notes(source)

@@ -162,13 +162,16 @@ def _opened(saved: Modes, device: str, resources: Resources) -> Iterator[tuple[M
     place = choose_device(device)
     left = beside_torch(resources, place)
     with running_on(resources.workers):
-        yield open_network(saved.store, saved.results["network"], place, left.array_memory // 3), left
+        yield (
+            open_network(saved.store, saved.results["network"], place, left.array_memory // 3),
+            left,
+        )
 
 
 def _centres(saved: Modes, source: Snapshots | None) -> Centres:
     if "phase_mean" in saved.store:
         return Centres(saved.store["phase_mean"], _phases(saved, source))
-    return Centres(saved.store["mean"] if "mean" in saved.store else None)
+    return Centres(saved.store["mean"]) if "mean" in saved.store else Centres()
 
 
 def _phases(saved: Modes, source: Snapshots | None) -> np.ndarray:
@@ -194,7 +197,9 @@ def _phases(saved: Modes, source: Snapshots | None) -> np.ndarray:
 def _chosen_modes(saved: Modes, modes: Sequence[int] | None, rank: int | None) -> list[int]:
     if modes is not None and rank is not None:
         raise UsageError("Give --modes or --rank, not both.")
-    asked = [saved.rank if rank is None else rank] if modes is None else sorted(set(map(int, modes)))
+    asked = (
+        [saved.rank if rank is None else rank] if modes is None else sorted(set(map(int, modes)))
+    )
     if not asked or asked[0] < 1 or asked[-1] > saved.rank:
         raise UsageError(f"{saved.path} has the modes 1 to {saved.rank}. Choose among those.")
     return list(range(1, asked[0] + 1)) if modes is None else asked

@@ -139,6 +139,17 @@ class SlabStream:
         return grams, [int(np.count_nonzero(snapshot)) for snapshot in self.mask(slab)]
 
 
+def grid_notes(source: Snapshots) -> list[str]:
+    steps = {axis: np.diff(nodes) for axis, nodes in source.coordinates.items() if len(nodes) > 1}
+    uneven = [axis for axis, step in steps.items() if not np.allclose(step, step[0], 0.01, 0)]
+    if not uneven:
+        return []
+    return [
+        f"The grid is unevenly spaced along {' and '.join(uneven)}. Every node counts the "
+        "same, so fine regions weigh more than their volume."
+    ]
+
+
 def _accumulate(grams: dict[str, Gram], quantity: str, gram: Gram) -> None:
     if quantity in grams:
         grams[quantity].add(gram)

@@ -54,7 +54,8 @@ def plan_memory(
         torch.cuda.empty_cache()  # what an earlier run left in the allocator is free too
         room = int(_USABLE_GPU_SHARE * torch.cuda.mem_get_info(device)[0])
         place, remedy = "the GPU", "Use --device cpu"
-    micro_batch = min(micro_batches[-1], (room - fixed) // each, max(host_bytes // reading, 1))
+    readable = max(host_bytes // max(reading, 1), 1)
+    micro_batch = min(micro_batches[-1], (room - fixed) // each, readable)
     if micro_batch < micro_batches[0]:
         raise ResourceError(
             f"Training needs about {format_size(fixed + micro_batches[0] * each)} for its arrays, "
