@@ -81,7 +81,7 @@ def test_the_result_does_not_depend_on_workers_or_memory(tmp_path):
     assert first["modes"].encoding["chunks"] != others[-1]["modes"].encoding["chunks"]
     for other in others:
         for name in ("modes", "chronos", "singular_values", "mean"):
-            assert np.allclose(first[name], other[name], rtol=1e-6, atol=1e-8)
+            assert np.allclose(first[name], other[name], rtol=1e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize("center", ["none", "mean", "phase"])
@@ -154,6 +154,27 @@ def test_a_users_store_in_any_axis_order_with_nan_for_ghosts(tmp_path, zarr_form
     result = lvmodes.pod(tmp_path / "b.zarr", rank=3)
     assert np.allclose(load(result)["modes"], load(expected)["modes"], atol=1e-7)
     assert result.scores["rrmse_fluid"] == pytest.approx(expected.scores["rrmse_fluid"])
+
+
+def test_modes_summed_in_float32_are_still_orthonormal(tmp_path):
+    for weakest in (0.1, 0.03, 0.01):
+        values = np.array([1, *np.linspace(2 * weakest, weakest, 9)])
+        matrix = with_singular_values(values, 300, COLUMNS).astype(np.float32)
+        modes = mode_matrix(load(lvmodes.pod(write_matrix(tmp_path / f"{weakest}", matrix, SHAPE))))
+        assert np.abs(modes @ modes.T - np.eye(10)).max() < 2e-6
+
+
+def test_a_users_store_follows_zarrs_fill_rule_but_a_broken_chunk_is_named(tmp_path):
+    fields, _ = cycles()
+    encoding = {name: {"chunks": (1, *SHAPE)} for name in fields}
+    store = write_snapshots(tmp_path / "a.zarr", fields, encoding=encoding)
+    (store / "u/c/3/0/0").unlink()
+    fields["u"][3] = 0
+    exact = np.linalg.norm(np.hstack([fields[name].reshape(40, -1) for name in "uv"]), 2)
+    assert lvmodes.pod(store, rank=1).singular_values == pytest.approx([exact], rel=1e-5)
+    (store / "v/c/4/0/0").write_bytes(b"not zstd")
+    with pytest.raises(lvmodes.DataError, match="v is damaged"):
+        lvmodes.pod(store, rank=2)
 
 
 def test_bad_data_and_bad_calls_are_explained(cli):

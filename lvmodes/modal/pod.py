@@ -11,6 +11,8 @@ from lvmodes.modal.moments import Moments
 DEFAULT_TOLERANCE = 1e-3
 # The Gram matrix squares the singular values, so float64 resolves s_n / s_1 to 1e-16 (s_1 / s_n)^2.
 NOISE_FLOOR = 8e-6
+# A sum in float32 errs by about the rounding of its snapshots. This much of a mode may be that.
+_FLOAT32_SUMS = 3e-6
 # Not 1, and not a value of a sampled sine: ties would leave the sign to rounding.
 _SIGN_THRESHOLD = 0.618
 
@@ -61,6 +63,7 @@ class Decomposition:
     total_energy: float  # of the centred, scaled training snapshots
     at_noise_floor: bool  # more modes were wanted than the data holds
     mean_mac: np.ndarray | None  # (r,): each mode against the training mean, if that was kept
+    precision: type[np.floating]  # in which sums of snapshots give modes orthonormal to 1e-6
 
 
 def decompose(moments: Moments, truncation: Truncation) -> Decomposition:
@@ -99,14 +102,15 @@ def decompose(moments: Moments, truncation: Truncation) -> Decomposition:
         float(total),
         at_noise_floor=rank < wanted,
         mean_mac=mean_mac,
+        precision=np.float32 if rounding < _FLOAT32_SUMS**2 * energies[rank - 1] else np.float64,
     )
 
 
 def combine(weights: np.ndarray, snapshots: np.ndarray) -> np.ndarray:
-    """(r, K) weights @ (K, n) snapshots, summed in float64 and rounded to float32."""
+    """(r, K) weights @ (K, n) snapshots, summed in the weights' type and rounded to float32."""
     combined = np.empty((len(weights), snapshots.shape[1]), np.float32)
     for columns in column_blocks(snapshots):
-        combined[:, columns] = weights @ snapshots[:, columns].astype(np.float64)
+        combined[:, columns] = weights @ snapshots[:, columns].astype(weights.dtype, copy=False)
     return combined
 
 

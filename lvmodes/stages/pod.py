@@ -65,7 +65,7 @@ def pod(
     truncation = Truncation.chosen(tol, rank, energy)
     shares = None if split is None else check_shares(split)
     resources = Resources.granted(workers, memory)
-    source = open_snapshots(store)
+    source = open_snapshots(store, workers)
     names = source.select(fields)
     period = check_period(period) or source.period
     parts = split_snapshots(source.times, shares, period)
@@ -173,8 +173,9 @@ def _write_modes(
         for field in stream.fields:
             scale = found.scales[quantity_of(field)]
             values, columns = stream.block(field, slab)
+            rows = np.vstack([weights / scale, centring.averaging], dtype=found.precision)
             combined = np.zeros((rank + centring.count, mask.shape[1]), np.float32)
-            combined[:, columns] = combine(np.vstack([weights / scale, centring.averaging]), values)
+            combined[:, columns] = combine(rows, values)
             shapes.write(field, region, combined[:rank])
             if centres:
                 centres.write(field, region, combined[rank:])

@@ -51,6 +51,7 @@ class SlabStream:
         shared = (quantities + 3) * matrix
         products = (2 * quantities + 2) * matrix + 8 * rows * min(block_columns(size), values)
         per_node = _BYTES_PER_VALUE * rows
+        shared += source.hold(fields, (resources.array_memory - shared - products) // 2)
         room = resources.array_memory - shared - products
         self.slab = source.slab(max(room // per_node, _FEWEST_NODES))
         self.regions = slabs(source.shape, self.slab)
@@ -62,9 +63,6 @@ class SlabStream:
             remedy="use fewer snapshots",
         )
         self._workers = min(fitting, len(self.regions))
-        spare = resources.array_memory - shared - self._workers * each
-        keep = source.slow_to_read and 8 * size * values < spare
-        self._kept: dict[tuple[str, int], Block] | None = {} if keep else None
 
     def map(self, description: str, function: Callable[[int], Value]) -> Iterator[Value]:
         """`function` of the number of each slab, in order."""
@@ -75,17 +73,13 @@ class SlabStream:
                 yield value
 
     def block(self, field: str, slab: int) -> Block:
-        if self._kept and (field, slab) in self._kept:
-            return self._kept[field, slab]
         values = _flat(self.source.read(field, self.regions[slab]))
-        active = np.flatnonzero((values != 0).any(axis=0))
-        if len(active) < (1 - _WORTHWHILE_IDLE_SHARE) * values.shape[1]:
-            block = Block(values.take(active, axis=1), active)
-        else:
-            block = Block(values, slice(None))
-        if self._kept is not None:
-            self._kept[field, slab] = block
-        return block
+        # A node can only be idle if it is zero in the first snapshot.
+        if np.mean(values[0] == 0) > _WORTHWHILE_IDLE_SHARE:
+            active = np.flatnonzero((values != 0).any(axis=0))
+            if len(active) < (1 - _WORTHWHILE_IDLE_SHARE) * values.shape[1]:
+                return Block(values.take(active, axis=1), active)
+        return Block(values, slice(None))
 
     def mask(self, slab: int) -> np.ndarray:
         """True in the fluid, over (time, node of the slab)."""

@@ -1,14 +1,16 @@
 """Snapshot stores that users wrote with xarray, in Zarr v2 or v3 and in any axis order."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import xarray
+import zarr
 
 from lvmodes.errors import DataError
 from lvmodes.store.fingerprint import Fingerprint
 from lvmodes.store.group import AXES
-from lvmodes.store.snapshots import ALL_TIMES, Snapshots
+from lvmodes.store.snapshots import ALL_TIMES, Snapshots, slab_nodes
 from lvmodes.store.tiling import Region, Shape, slab_shape
 
 # Their chunks may span all of space, and are then decoded once per slab: so slabs are large.
@@ -18,11 +20,15 @@ _SLAB_VALUES = 256_000_000
 class ForeignSnapshots(Snapshots):
     """With no `mask`, NaN marks ghost nodes."""
 
-    slow_to_read = True
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        dataset = self._open()
+    def __init__(self, path: Path, workers: int) -> None:
+        self.path, self._held = path, False
+        # The compiled pipeline decodes in place, four times as fast as Zarr's own.
+        pipeline = {
+            "codec_pipeline.path": "zarrs.ZarrsCodecPipeline",
+            "threading.max_workers": workers,
+        }
+        with zarr.config.set(pipeline):
+            dataset = self._open()
         axes = [axis for axis in AXES if axis in dataset.dims]
         self._dims = ("time", *axes)
         self.fields = [
@@ -51,17 +57,33 @@ class ForeignSnapshots(Snapshots):
     def read(self, field: str, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
         values = self._load(field, region, times)
         fluid = self.read_mask(region, times) if "mask" in self._dataset else ~np.isnan(values)
-        return np.where(fluid, values, np.float32(0))
+        whole = fluid.all() and values.dtype.kind == "f"
+        return values if whole else np.where(fluid, values, np.float32(0))
 
     def read_mask(self, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
         if "mask" in self._dataset:
-            return self._load("mask", region, times) > 0
-        first = "u" if "u" in self.fields else self.fields[0]
-        return ~np.isnan(self._load(first, region, times))
+            mask = self._load("mask", region, times)
+            return mask if mask.dtype == bool else mask > 0
+        return ~np.isnan(self._load(self._masking_array(), region, times))
+
+    def hold(self, fields: Sequence[str], memory: int) -> int:
+        names = {*fields, self._masking_array()}
+        size = sum(self._dataset[name].nbytes for name in names)
+        if size > memory:
+            return 0
+        for name in names:
+            self._dataset[name] = self._decoded(name, self._dataset.variables[name])
+        self._held = True
+        return size
+
+    def _masking_array(self) -> str:
+        return next(name for name in ("mask", "u", self.fields[0]) if name in self._dataset)
 
     def slab(self, most_nodes: int) -> Shape:
+        count = len(self.times)
+        wanted = slab_nodes(count) if self._held else _SLAB_VALUES // count
         # Decoding, transposing and masking hold several copies of a slab.
-        return slab_shape(self.shape, max(min(most_nodes // 3, _SLAB_VALUES // len(self.times)), 1))
+        return slab_shape(self.shape, max(min(most_nodes // 3, wanted), 1))
 
     def fingerprint(self, workers: int) -> Fingerprint:
         files = [file for file in self.path.rglob("*") if file.is_file()]
@@ -86,8 +108,11 @@ class ForeignSnapshots(Snapshots):
             dim: len(range(self._dataset.sizes[dim])[cuts.get(dim, ALL_TIMES)])
             for dim in self._dims
         }
+        part = self._decoded(name, self._dataset.variables[name].isel(cuts, missing_dims="ignore"))
+        return part.set_dims(sizes).to_numpy()  # type: ignore[no-untyped-call]
+
+    def _decoded(self, name: str, variable: xarray.Variable) -> xarray.Variable:
         try:
-            part = self._dataset.variables[name].isel(cuts, missing_dims="ignore").load()
+            return variable.load()
         except (ValueError, RuntimeError) as error:
             raise DataError(f"{self.path / name} is damaged: {error}. Write it again.") from error
-        return part.set_dims(sizes).to_numpy()  # type: ignore[no-untyped-call]

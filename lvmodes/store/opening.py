@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
+from lvmodes.resources import Resources
 from lvmodes.store.group import Store, StorePath, own_record, require_group
 from lvmodes.store.snapshots import KIND, OwnSnapshots, Snapshots
 
 
-def open_snapshots(store: StorePath) -> Snapshots:
+def open_snapshots(store: StorePath, workers: int | None = None) -> Snapshots:
     path = Path(store)
     require_group(path)
     if own_record(path) is not None:
         return OwnSnapshots(Store(path, KIND))
     from lvmodes.store.foreign import ForeignSnapshots  # xarray is slow to import
 
-    return ForeignSnapshots(path)
+    return ForeignSnapshots(path, Resources.granted(workers).workers)

@@ -31,7 +31,6 @@ class Snapshots(ABC):
     period: float | None
     coordinates: dict[str, np.ndarray]
     fields: list[str]
-    slow_to_read = False  # a second pass is worth the memory that saves reading again
 
     @property
     def shape(self) -> Shape:
@@ -51,6 +50,10 @@ class Snapshots(ABC):
 
     @abstractmethod
     def fingerprint(self, workers: int) -> Fingerprint: ...
+
+    def hold(self, fields: Sequence[str], memory: int) -> int:
+        """Load `fields` whole if that speeds up several passes and fits. Returns the bytes held."""
+        return 0
 
     def select(self, fields: str | Sequence[str]) -> list[str]:
         """The stored fields that a `--fields` list means."""
@@ -113,7 +116,7 @@ class SnapshotWriter:
         self._draft = draft
         write_axes(draft, times, coordinates)
         dims, space = ("time", *coordinates), tuple(len(axis) for axis in coordinates.values())
-        chunk = (1, *slab_shape(space, int(np.clip(_SLAB_VALUES // len(times), *_CHUNK_NODES))))
+        chunk = (1, *slab_shape(space, slab_nodes(len(times))))
         dtypes = dict.fromkeys(fields, "float32") | {"mask": "bool"}
         self._arrays = {
             name: draft.create(name, dims, (len(times), *space), dtype, (1, *space), chunk)
@@ -128,6 +131,10 @@ class SnapshotWriter:
         arrays = {**fields, "mask": mask}
         shards = [self._arrays[name].write_shard(corner, arrays[name][None]) for name in arrays]
         self._draft.log(index, shards, facts)
+
+
+def slab_nodes(snapshots: int) -> int:
+    return int(np.clip(_SLAB_VALUES // snapshots, *_CHUNK_NODES))
 
 
 def same_grid(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> bool:

@@ -114,8 +114,24 @@ def write_store(folder, count, shape):
     return folder / "data.zarr"
 
 
-def pod(folder):
-    ours_store, users_store = write_store(folder, 200, SHAPE), folder / "xarray.zarr"
+def ventricle_pod(folder):
+    from flows import write_ventricle
+
+    if not SHARED_DATA.exists():
+        return row("pod, the ventricle", f"needs {SHARED_DATA}", "", "", "")
+    if not (folder / "data.zarr").exists():
+        files = write_ventricle(SHARED_DATA, folder / "files", "cells")
+        lvmodes.interpolate(files, folder / "data.zarr", shape=SHAPE)
+    pod("pod, the ventricle: 1.57M values x 200 snapshots, 40 modes", folder)
+
+
+def dense_pod(folder):
+    write_store(folder, 200, SHAPE)
+    pod("pod, the same size without any ghost node", folder)
+
+
+def pod(work, folder):
+    ours_store, users_store = folder / "data.zarr", folder / "xarray.zarr"
     if not users_store.exists():
         data = xarray.open_zarr(ours_store, chunks=None).drop_encoding().drop_attrs()
         encoding = {name: {"chunks": [1, *SHAPE]} for name in data.data_vars}
@@ -124,15 +140,15 @@ def pod(folder):
     peer = min(
         run(PEERS, "pod", folder / "peer.zarr", store, 40) for store in (ours_store, users_store)
     )
-    for work, store in {
-        "pod, 1.57M values x 200 snapshots, 40 modes": ours_store,
+    for label, store in {
+        work: ours_store,
         "the same, from a store that xarray wrote": users_store,
     }.items():
         mine = ours("pod", store, "--rank", 40, "-o", folder / "ours.zarr")
         values = [
             zarr.open_array(folder / f"{who}.zarr/singular_values")[:] for who in ("ours", "peer")
         ]
-        compare(work, mine, peer, f"singular values {np.abs(values[0] / values[1] - 1).max():.0e}")
+        compare(label, mine, peer, f"singular values {np.abs(values[0] / values[1] - 1).max():.0e}")
 
 
 def large_pod(folder):
@@ -150,4 +166,9 @@ def start(folder):
 
 
 if __name__ == "__main__":
-    main({case.__name__: case for case in (fixed, moving, polyhedra, pod, large_pod, start)})
+    main(
+        {
+            case.__name__: case
+            for case in (fixed, moving, polyhedra, ventricle_pod, dense_pod, large_pod, start)
+        }
+    )
