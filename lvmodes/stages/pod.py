@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from lvmodes.errors import about
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
+from lvmodes.modal.columns import in_runs, picked, placed
 from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Truncation, combine, decompose
 from lvmodes.modal.sampling import check_period
 from lvmodes.modal.scores import ErrorSums, ghost_error, score
@@ -174,15 +175,14 @@ def _write_modes(
             scale = found.scales[quantity_of(field)]
             values, columns = stream.block(field, slab)
             rows = np.vstack([weights / scale, centring.averaging], dtype=found.precision)
-            combined = np.zeros((rank + centring.count, mask.shape[1]), np.float32)
-            combined[:, columns] = combine(rows, values)
+            combined = placed(combine(rows, values), columns, mask.shape[1])
             shapes.write(field, region, combined[:rank])
             if centres:
                 centres.write(field, region, combined[rank:])
-            swept = np.flatnonzero(ever_ghost & combined.any(axis=0))
+            swept = in_runs(ever_ghost & (combined != 0).any(axis=0))
             amplitudes = np.hstack([scale * found.chronos, centring.membership], dtype=np.float32)
-            rebuilt = amplitudes @ combined.take(swept, axis=1)
-            errors[quantity_of(field)] += ghost_error(rebuilt, mask.take(swept, axis=1))
+            rebuilt = amplitudes @ picked(combined, swept)
+            errors[quantity_of(field)] += ghost_error(rebuilt, picked(mask, swept))
         return errors
 
     by_slab = list(stream.map("Building modes", write_slab))

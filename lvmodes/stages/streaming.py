@@ -9,6 +9,7 @@ import numpy as np
 from lvmodes.errors import DataError
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
+from lvmodes.modal.columns import in_runs, picked
 from lvmodes.modal.gram import DenseGram, FactoredGram, Gram, block_columns
 from lvmodes.modal.moments import Moments
 from lvmodes.parallel import ordered_map
@@ -44,6 +45,7 @@ class SlabStream:
     ) -> None:
         self.source, self.fields, self.centring = source, list(fields), centring
         self._cores = resources.workers
+        self._active: dict[tuple[str, int], np.ndarray] = {}  # a bit per node
         size, values = len(source.times), math.prod(source.shape) * len(fields)
         rows, quantities = size + centring.count, len(set(map(quantity_of, fields)))
         self._gram: type[Gram] = FactoredGram if values < size else DenseGram
@@ -74,11 +76,14 @@ class SlabStream:
 
     def block(self, field: str, slab: int) -> Block:
         values = _flat(self.source.read(field, self.regions[slab]))
-        # A node can only be idle if it is zero in the first snapshot.
-        if np.mean(values[0] == 0) > _WORTHWHILE_IDLE_SHARE:
-            active = np.flatnonzero((values != 0).any(axis=0))
-            if len(active) < (1 - _WORTHWHILE_IDLE_SHARE) * values.shape[1]:
-                return Block(values.take(active, axis=1), active)
+        if (field, slab) not in self._active:
+            # A node can only be idle if it is zero in the first snapshot.
+            promising = np.mean(values[0] == 0) > _WORTHWHILE_IDLE_SHARE
+            active = (values != 0).any(axis=0) if promising else np.ones(values.shape[1], bool)
+            self._active[field, slab] = np.packbits(active)
+        columns = in_runs(np.unpackbits(self._active[field, slab], count=values.shape[1]))
+        if len(columns) < (1 - _WORTHWHILE_IDLE_SHARE) * values.shape[1]:
+            return Block(picked(values, columns), columns)
         return Block(values, slice(None))
 
     def mask(self, slab: int) -> np.ndarray:

@@ -114,5 +114,7 @@ class ForeignSnapshots(Snapshots):
     def _decoded(self, name: str, variable: xarray.Variable) -> xarray.Variable:
         try:
             return variable.load()
-        except (ValueError, RuntimeError) as error:
-            raise DataError(f"{self.path / name} is damaged: {error}. Write it again.") from error
+        except (ValueError, RuntimeError, OSError) as error:
+            raise DataError(
+                f"{self.path / name} is damaged or unreadable: {error}. Write it again."
+            ) from error

@@ -138,7 +138,8 @@ def pod(work, folder):
         data.to_zarr(users_store, encoding=encoding, consolidated=False)
     # The peer gets the layout that it reads fastest.
     peer = min(
-        run(PEERS, "pod", folder / "peer.zarr", store, 40) for store in (ours_store, users_store)
+        run(PEERS, "pod", folder / "peer.zarr", store, 40, repeats=2)
+        for store in (ours_store, users_store)
     )
     for label, store in {
         work: ours_store,
