@@ -3,21 +3,18 @@
 Nothing here imports NumPy, so that `--help` answers at once.
 """
 
-import atexit
-import gc
 import sys
 from typing import Annotated
 
 import typer
 
 import lvmodes
+from lvmodes.cli import process
 from lvmodes.cli.demo import demo
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
 from lvmodes.cli.spectra import spectra
-
-_OBJECTS_BETWEEN_SWEEPS = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -52,9 +49,7 @@ def _overview(
 
 
 def main() -> None:
-    # Sweeping the libraries' own objects, on import and on exit, would take a third of a short run.
-    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
-    atexit.register(gc.freeze)
+    process.tune()
     try:
         with lvmodes.show_progress():
             app(prog_name="lvmodes")

@@ -24,6 +24,7 @@ from lvmodes.store.tiling import Region, Shape
 
 METADATA = "zarr.json"
 _INDEX_DTYPE = np.dtype("<u8")  # per chunk: its offset in the shard, then its length
+_NO_CHUNK = 2**64 - 1
 _CHECKSUM_BYTES = 4
 _COMPRESSION_LEVEL = 5
 
@@ -42,7 +43,7 @@ class StoredArray:
     """One array of a store. A shard is one file, written whole, by one writer."""
 
     def __init__(self, path: Path, metadata: dict[str, Any]) -> None:
-        self.path, self.metadata = path, metadata
+        self.path, self.metadata, self._prefix = path, metadata, f"{path}/c."
         self.shape: Shape = tuple(metadata["shape"])
         self.dtype = np.dtype(
             object if metadata["data_type"] == "string" else metadata["data_type"]
@@ -169,7 +170,7 @@ class StoredArray:
         return _with_checksum(blosc.compress(values, b"lz4", _COMPRESSION_LEVEL, blosc.NOSHUFFLE))
 
     def _shard_file(self, numbers: Sequence[int]) -> str:
-        return f"{self.path}/c.{'.'.join(map(str, numbers))}"
+        return self._prefix + ".".join(map(str, numbers))
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
@@ -194,7 +195,7 @@ def _with_checksum(payload: bytes) -> bytes:
 
 
 def _read_checked(file: str, descriptor: int, offset: int, length: int) -> np.ndarray:
-    if offset == np.iinfo(_INDEX_DTYPE).max:
+    if offset == _NO_CHUNK:
         raise damaged(file, "lacks a chunk")
     raw = os.pread(descriptor, length, offset)
     if len(raw) < length:
