@@ -3,14 +3,13 @@
 Nothing here imports NumPy, so that `--help` answers at once.
 """
 
-import atexit
-import gc
 import sys
 from typing import Annotated
 
 import typer
 
 import lvmodes
+from lvmodes.cli import process
 from lvmodes.cli.ae_train import ae_train
 from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
@@ -19,8 +18,6 @@ from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
 from lvmodes.cli.reconstruct import reconstruct
 from lvmodes.cli.spectra import spectra
-
-_OBJECTS_BETWEEN_SWEEPS = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -55,9 +52,7 @@ def _overview(
 
 
 def main() -> None:
-    # Sweeping the libraries' own objects, on import and on exit, would take a third of a short run.
-    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
-    atexit.register(gc.freeze)
+    process.tune()
     try:
         with lvmodes.show_progress():
             app(prog_name="lvmodes")
