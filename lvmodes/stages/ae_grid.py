@@ -17,7 +17,7 @@ from lvmodes.store.modes import FieldSeries
 from lvmodes.store.tiling import shape_of
 from lvmodes.training.device import Execution, seeded
 from lvmodes.training.examples import Batch, Examples, Resident, Streamed
-from lvmodes.training.memory import Footprint, MemoryPlan, plan_memory
+from lvmodes.training.memory import Footprint, MemoryPlan
 
 # Of each layer output: it and its normalised form are kept for the backward pass, beside gradients.
 _ACTIVATION_COPIES = 4
@@ -31,7 +31,7 @@ _SHORTLIST = 10
 def fit_on_grid(job: Job) -> Fitted:
     job.require_space(job.design.rank)
     job.write(job.mean())
-    network, tiling, examples, execution = prepare(job)
+    network, tiling, examples, execution = _prepare(job)
     _, facts = job.train(network, examples, execution)
     latents = Latents(network.requires_grad_(False), examples, job.split.train, execution)
     live = latents.live()
@@ -46,7 +46,7 @@ def fit_on_grid(job: Job) -> Fitted:
     return Fitted(network, latents, order, live[order], energy, facts, [])
 
 
-def prepare(job: Job) -> tuple[Convolutional, Tiling, Examples, Execution]:
+def _prepare(job: Job) -> tuple[Convolutional, Tiling, Examples, Execution]:
     """All that training needs, once the mean is in the draft."""
     source, fields, design = job.stream.source, job.stream.fields, job.design
     mean_squares = _mean_squares(job)
@@ -76,9 +76,8 @@ def prepare(job: Job) -> tuple[Convolutional, Tiling, Examples, Execution]:
 
 
 def _plan(job: Job, network: Convolutional) -> MemoryPlan:
-    parameters = sum(parameter.numel() for parameter in network.parameters())
     footprint = Footprint(
-        parameters + network.input_gain.numel(),
+        sum(tensor.numel() for tensor in network.state_dict().values()),
         job.seen,
         example_bytes=job.dtype.itemsize * network.input_gain.numel(),
         reading_bytes=4 * len(job.scales) * math.prod(job.stream.source.shape),
@@ -89,9 +88,7 @@ def _plan(job: Job, network: Convolutional) -> MemoryPlan:
         most = min(most, max(_CPU_PASS_ACTIVATIONS // network.activations, _CPU_PASS_SNAPSHOTS))
     # Batch normalisation needs two values a channel, which one snapshot of one tile lacks.
     fewest = 1 if len(network.input_gain) > 1 else min(SMALLEST_BATCH, most)
-    plan = plan_memory(footprint, range(fewest, most + 1), job.device, job.resources.array_memory)
-    job.announce(parameters, plan)
-    return plan
+    return job.plan(footprint, range(fewest, most + 1))
 
 
 def _mean_squares(job: Job) -> np.ndarray:

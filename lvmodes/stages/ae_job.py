@@ -12,11 +12,11 @@ from lvmodes.autoencoders.base import MEAN_ENERGY, Autoencoder
 from lvmodes.autoencoders.latents import Latents
 from lvmodes.autoencoders.settings import Design
 from lvmodes.fields import quantity_of
+from lvmodes.modal.columns import placed
 from lvmodes.modal.moments import Moments
 from lvmodes.modal.pod import combine
 from lvmodes.modal.splits import Split
 from lvmodes.progress import remark
-from lvmodes.resources import Resources
 from lvmodes.stages.streaming import SlabStream
 from lvmodes.stages.training import train_into
 from lvmodes.store.draft import Draft
@@ -26,7 +26,7 @@ from lvmodes.store.tiling import shape_of
 from lvmodes.training.device import Execution
 from lvmodes.training.examples import Examples
 from lvmodes.training.loop import Trainer
-from lvmodes.training.memory import MemoryPlan
+from lvmodes.training.memory import Footprint, MemoryPlan, plan_memory
 from lvmodes.training.schedule import Recipe
 
 
@@ -64,7 +64,6 @@ class Job:
     recipe: Recipe
     device: torch.device
     dtype: torch.dtype  # for large layers
-    resources: Resources
 
     @cached_property
     def scales(self) -> dict[str, float]:
@@ -88,8 +87,11 @@ class Job:
         """The number of snapshots, from the first, that training may read."""
         return self.split.train + self.split.validation
 
-    def announce(self, parameters: int, plan: MemoryPlan) -> None:
-        remark(f"{self._title}: {parameters:,} weights, {plan.describe(self.device)}")
+    def plan(self, footprint: Footprint, micro_batches: range) -> MemoryPlan:
+        """Fit the run into the memory, and say how before it starts."""
+        plan = plan_memory(footprint, micro_batches, self.device, self.stream.spare.array_memory)
+        remark(f"{self._title}: {footprint.parameters:,} weights, {plan.describe(self.device)}")
+        return plan
 
     def train(
         self, network: Autoencoder, examples: Examples, execution: Execution
@@ -121,9 +123,8 @@ class Job:
             for field, scale in self.scales.items():
                 snapshots, columns = stream.block(field, slab)
                 for stack, (_, _, weights, scaled) in zip(stacks, arrays, strict=True):
-                    values = np.zeros((len(weights), math.prod(shape_of(region))), np.float32)
-                    values[:, columns] = combine(weights / scale if scaled else weights, snapshots)
-                    stack.write(field, region, values)
+                    values = combine(weights / scale if scaled else weights, snapshots)
+                    stack.write(field, region, placed(values, columns, math.prod(shape_of(region))))
 
         list(stream.map(f"Building the {arrays[0].name}", write_slab))
 

@@ -13,7 +13,7 @@ from lvmodes.stages.networks import span_network
 from lvmodes.store.group import Record
 from lvmodes.training.device import Execution, running_on, seeded
 from lvmodes.training.examples import Resident
-from lvmodes.training.memory import Footprint, plan_memory
+from lvmodes.training.memory import Footprint
 
 # A correction that gains less than this share of POD's validation loss may owe it to chance.
 _CONVINCING_GAIN = 0.01
@@ -77,8 +77,7 @@ def _train(
     parameters = sum(parameter.numel() for parameter in network.parameters())
     dimension, batch = coordinates.shape[1], min(job.recipe.batch_size, job.seen)
     footprint = Footprint(parameters, job.seen, 4 * dimension, 0, _BYTES_PER_COORDINATE * dimension)
-    plan = plan_memory(footprint, range(batch, batch + 1), job.device, job.resources.array_memory)
-    job.announce(parameters, plan)
+    job.plan(footprint, range(batch, batch + 1))
     examples = Resident(tuple(t.to(job.device, torch.float32) for t in (coordinates, outside)))
     # bfloat16 would hide the weak modes, and threads cost more than products this small.
     with running_on(1):

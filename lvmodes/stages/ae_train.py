@@ -95,7 +95,7 @@ def ae_train(
     place = choose_device(device)
     dtype = choose_dtype(precision, place)
     resources = beside_torch(Resources.granted(workers, memory), place)
-    source = open_snapshots(store)
+    source = open_snapshots(store, workers)
     names = source.select(fields)
     period = check_period(period) or source.period
     parts = split_snapshots(source.times, shares, period)
@@ -132,7 +132,7 @@ def ae_train(
             moments = stream.moments(parts.train)
             with about(source.path, "Check the data, and choose other --fields or --split."):
                 training_energy(moments)
-            job = Job(draft, stream, moments, parts, design, recipe, place, dtype, resources)
+            job = Job(draft, stream, moments, parts, design, recipe, place, dtype)
             return _write(job, period)
 
     results, reused = produce(path, request, write, force=force, workers=resources.workers)
@@ -160,12 +160,12 @@ def ae_train(
 
 
 def _write(job: Job, period: float | None) -> Record:
-    draft, source = job.draft, job.stream.source
+    draft, source, spare = job.draft, job.stream.source, job.stream.spare
     write_axes(draft, source.times, source.coordinates)  # makes the folder for the checkpoint
     results = _fit(job)
     # The figures come from the arrays as stored, by the code that `reconstruct` runs.
-    model = open_network(draft, results["network"], job.device, job.resources.array_memory // 3)
-    rebuilder = Rebuilder(model, Centres(draft["mean"]), job.scales, source.shape, job.resources)
+    model = open_network(draft, results["network"], job.device, spare.array_memory // 3)
+    rebuilder = Rebuilder(model, Centres(draft["mean"]), job.scales, source.shape, spare)
     chronos, errors, ghost_errors = rebuilder.apply(source)
     modes.write_coefficients(draft, source, job.scales, chronos, job.split.labels())
     sums = job.stream.error_sums(job.moments, errors, ghost_errors, job.moments.scales(), period)

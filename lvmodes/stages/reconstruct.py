@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +64,7 @@ def reconstruct(
     resources = Resources.granted(workers, memory)
     saved = Modes(model)
     chosen = _chosen_modes(saved, modes, rank)
-    source = _original(saved, resources) if store is None else _matching(saved, store)
+    source = _original(saved, resources) if store is None else _matching(saved, store, workers)
     digest = source and source.fingerprint(resources.workers).digest
     tags = ["rebuilt", None if len(chosen) == saved.rank else f"m{_ranges(chosen)}"]
     own = source is None or digest == saved.store.record["inputs"]["digest"]
@@ -140,7 +140,10 @@ def _measure(
     rebuilder: Rebuilder, source: Snapshots, split: Split, period: float | None, sink: Sink
 ) -> Scores:
     centring = Centring.named("mean", source.times, split.train, period)
-    stream = SlabStream(source, list(rebuilder.scales), centring, rebuilder.resources)
+    budget, held = rebuilder.resources, rebuilder.model.held_bytes
+    beside_model = replace(budget, memory=max(budget.memory - held, 1))
+    stream = SlabStream(source, list(rebuilder.scales), centring, beside_model)
+    rebuilder = replace(rebuilder, resources=replace(budget, memory=stream.spare.memory + held))
     moments = stream.moments(split.train)
     _, errors, ghost_errors = rebuilder.apply(source, sink)
     scales = {quantity_of(field): scale for field, scale in rebuilder.scales.items()}
@@ -215,14 +218,14 @@ def _original(saved: Modes, resources: Resources) -> Snapshots | None:
     """The snapshots that the model was made from, if they lie unchanged beside it."""
     inputs = saved.store.record["inputs"]
     try:
-        source = open_snapshots(saved.path.resolve().parent / inputs["names"][0])
+        source = open_snapshots(saved.path.resolve().parent / inputs["names"][0], resources.workers)
     except LvmodesError:
         return None
     return source if source.fingerprint(resources.workers).matches(inputs) else None
 
 
-def _matching(saved: Modes, store: StorePath) -> Snapshots:
-    source = open_snapshots(store)
+def _matching(saved: Modes, store: StorePath, workers: int | None) -> Snapshots:
+    source = open_snapshots(store, workers)
     if missing := [field for field in saved.fields if field not in source.fields]:
         raise DataError(
             f"{source.path} lacks {','.join(missing)}, which {saved.path} needs. Interpolate it "

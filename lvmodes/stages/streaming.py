@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -54,7 +55,10 @@ class SlabStream:
         shared = (quantities + 3) * matrix
         products = (2 * quantities + 2) * matrix + 8 * rows * min(block_columns(size), values)
         per_node = _BYTES_PER_VALUE * rows
-        shared += source.hold(fields, (resources.array_memory - shared - products) // 2)
+        held = source.hold(fields, (resources.array_memory - shared - products) // 2)
+        shared += held
+        # For work between passes, beside the snapshots that are held and the Gram matrices.
+        self.spare = replace(resources, memory=resources.memory - held - quantities * matrix)
         room = resources.array_memory - shared - products
         self.slab = source.slab(max(room // per_node, _FEWEST_NODES))
         self.regions = slabs(source.shape, self.slab)
