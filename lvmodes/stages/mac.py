@@ -164,11 +164,13 @@ def _require_same_space(first: Modes, second: Modes) -> None:
 def _differences(first: Modes, second: Modes) -> list[str]:
     caveats = {
         "center": ("centring", "Modes also have to carry whatever mean was not removed."),
+        "mode_definition": ("mode definition", "Modes differ by that alone."),
         "split": ("split", "The errors refer to different snapshots."),
     }
     return [
         f"The {name} differs: {first.results[key]} in {first.path.name}, "
         f"{second.results[key]} in {second.path.name}. {consequence}"
         for key, (name, consequence) in caveats.items()
-        if first.results[key] != second.results[key]
+        if key in first.results.keys() & second.results
+        and first.results[key] != second.results[key]
     ]
