@@ -63,7 +63,7 @@ def test_lin_recovers_the_subspace_of_centred_pod(tmp_path):
     assert np.degrees(subspace_angles(mode_matrix(load(result)).T, basis.T)).max() < 1
     left = fluctuations - fluctuations @ basis.T @ basis
     assert result.rrmse["test"] == pytest.approx(rrmse((matrix + left)[64:], matrix[64:]), rel=0.02)
-    assert 1e-4 < result.largest_mac, "it starts from random weights, not from POD"
+    assert result.largest_mac > 1e-4, "it starts from random weights, not from POD"
     captured = 1 - (left[:48] ** 2).sum() / (fluctuations[:48] ** 2).sum()
     assert result.energy.sum() == pytest.approx(captured, abs=1e-3)
 

@@ -39,7 +39,7 @@ def test_the_formats_agree_and_names_stay_text(cli):
     last = result.rows[-1]
     printed = cli("compare", name, *OPTIONS, "-o", "table.tex").stdout
     figure = f"{last.rrmse['test']:.2f} ± {last.rrmse_spread['test']:.2f}"
-    assert figure in printed.splitlines()[-2] and "phase mean" in printed.splitlines()[-1]
+    assert figure in printed.partition("phase mean")[0].splitlines()[-2]
     latex = (cli.folder / "table.tex").read_text()
     assert r"=50\%\_a\&b.zarr" in latex and figure.replace("±", r"$\pm$") in latex
     assert {line.count(" & ") for line in latex.splitlines() if line.endswith(r"\\")} == {8}

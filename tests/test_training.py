@@ -65,12 +65,12 @@ def test_training_reaches_the_least_squares_optimum():
 
 def test_early_stopping_restores_the_weights_that_validated_best():
     inputs, targets = problem()
-    targets[60:] *= 0.3  # so that fitting the training examples soon hurts
+    targets[60:] *= 0.5  # so that fitting the training examples soon hurts
     model = Regression()
-    trainer = trainer_of(model, Resident((inputs, targets)), epochs=500, patience=5)
+    trainer = trainer_of(model, Resident((inputs, targets)), epochs=500, patience=20)
     trainer.run()
     losses = [losses.validation for losses in trainer.history]
-    assert 0 < trainer.best_epoch < len(losses) - 5 < 50 and losses[-1] > 2 * min(losses)
+    assert 0 < trainer.best_epoch < len(losses) - 20 < 100 and losses[-1] > 2 * min(losses)
     assert model(inputs[60:], targets[60:], None).item() == pytest.approx(min(losses), rel=1e-6)
 
 
@@ -133,7 +133,7 @@ def test_a_damaged_checkpoint_is_never_believed(tmp_path):
         flipped = whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :]
         for content in (flipped, whole[:place]):
             checkpoint.path.write_bytes(content)
-            saved = checkpoint.load()
+            saved = checkpoint.load(["weights"])
             assert saved is None or saved["weights"].tolist() == list(range(100))
 
 

@@ -14,6 +14,8 @@ from lvmodes.autoencoders.base import Autoencoder, squared_error
 _LEAK = 0.3
 # In standard deviations. A kink that starts in the thick of the data mostly memorises it.
 _FIRST_OFFSET = 2.0
+# Lets the decoder grow to the size of the data in a few dozen updates.
+_OUTPUT_GAIN = 4.0
 
 
 class SpanAutoencoder(Autoencoder):
@@ -57,6 +59,8 @@ class Dense(SpanAutoencoder):
         self.decoder = nn.Linear(rank, dimension)
         self.offset = _FIRST_OFFSET * nonlinear
         nn.init.constant_(self.norm.bias, self.offset)
+        nn.init.normal_(self.decoder.weight, std=(dimension * rank) ** -0.5)
+        nn.init.zeros_(self.decoder.bias)
 
     def inlet(self) -> Tensor:
         return self.encoder.weight
@@ -69,4 +73,4 @@ class Dense(SpanAutoencoder):
         return nn.functional.pad(codes - self.offset, (0, 1), value=1.0)
 
     def outlet(self) -> Tensor:
-        return torch.vstack([self.decoder.weight.T, self.decoder.bias])
+        return _OUTPUT_GAIN * torch.vstack([self.decoder.weight.T, self.decoder.bias])

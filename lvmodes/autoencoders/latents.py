@@ -42,15 +42,14 @@ class Latents:
 
     @torch.no_grad()
     def live(self) -> np.ndarray:
-        """Whether freezing each latent changes the output by `DEAD_SHARE` of its energy."""
-        changes, energy = np.zeros(self.rank), 0.0
+        """Whether freezing each latent changes the output by `DEAD_SHARE` of the inputs' energy."""
+        changes = np.zeros(self.rank)
         for codes in self._codes:
             whole = self._network.decode(codes)
-            energy += whole.square().sum().item()
             for latent in range(self.rank):
                 others = [other for other in range(self.rank) if other != latent]
                 changes[latent] += (self._decode(codes, others) - whole).square().sum().item()
-        return (changes >= DEAD_SHARE * energy) & (changes > 0)
+        return changes >= DEAD_SHARE * MEAN_ENERGY * len(self.codes)
 
     def ranking(self, live: np.ndarray, shortlist: int) -> tuple[np.ndarray, np.ndarray]:
         """The latents in greedy order, dead ones last, and the share of the energy that each adds.

@@ -17,7 +17,7 @@ BETA = 0.1
 SHARES = (6.0, 2.0, 2.0)
 
 PATIENCE = 50
-LEARNING_RATES = {"lin": 0.03, "nonlin": 0.03, "cae": 0.04, "vae": 0.04, "ordered": 0.01}
+LEARNING_RATES = {"lin": 0.01, "nonlin": 0.01, "cae": 0.04, "vae": 0.04, "ordered": 0.01}
 # Even batches of at most this many never leave batch normalisation a single snapshot.
 SMALLEST_BATCH = 3
 

@@ -29,8 +29,9 @@ def fit_in_span(job: Job) -> Fitted:
         notes.append(f"The training snapshots have only {size} independent modes, {outcome}.")
         rank = size if arch == "ordered" else rank
     # A spare, empty direction leaves the correction a place even where POD leaves no error.
-    basis = np.pad(span.weights, [(0, 1), (0, 0)])
-    coordinates = torch.from_numpy(np.pad(span.chronos[: job.seen], [(0, 0), (0, 1)]) / job.unit)
+    spare = (0, int(arch == "ordered" and rank == size))
+    basis = np.pad(span.weights, [spare, (0, 0)])
+    coordinates = torch.from_numpy(np.pad(span.chronos[: job.seen], [(0, 0), spare]) / job.unit)
     outside = torch.from_numpy(job.energies[: job.seen]) / job.unit**2 - coordinates.square().sum(1)
     with seeded(job.recipe.seed):
         network = span_network(arch, len(basis), rank)

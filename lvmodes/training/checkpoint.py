@@ -3,7 +3,7 @@
 import os
 import time
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -34,12 +34,12 @@ class Checkpoint:
         now = time.monotonic()
         self._next_save = now + max(_SECONDS_BETWEEN_SAVES, (now - start) / _LARGEST_SHARE_OF_TIME)
 
-    def load(self) -> dict[str, Tensor] | None:
+    def load(self, names: Iterable[str]) -> dict[str, Tensor] | None:
         """None if there is no checkpoint or it fails its checksums: the run then starts afresh."""
         try:
             with self.path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
-                return {name: torch.from_numpy(arrays[name]) for name in arrays.files}
-        except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+                return {name: torch.from_numpy(arrays[name]) for name in names}
+        except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
             return None
 
     def discard(self) -> None:

@@ -67,7 +67,7 @@ class Trainer:
         after_epoch: Callable[["Trainer"], None] = lambda trainer: None,
     ) -> None:
         """Train, from `checkpoint` if it exists, and end with the weights that validated best."""
-        if checkpoint and (saved := checkpoint.load()):
+        if checkpoint and (saved := checkpoint.load(self.state())):
             self._resume(saved)
         else:
             self.history = [Losses(self._loss(self._training), self._loss(self._validation))]
