@@ -15,6 +15,7 @@ from waves import rrmse, travelling_pulse, write_pulse
 
 import lvmodes
 from lvmodes.autoencoders.settings import ARCHITECTURES
+from lvmodes.training.device import choose_dtype
 
 each_architecture = pytest.mark.parametrize("arch", ARCHITECTURES)
 
@@ -77,6 +78,15 @@ def test_nonlinear_decoders_beat_pod_on_a_travelling_pulse(tmp_path, arch, shape
     assert result.rrmse["test"] < 0.6 * centred_pod(store, 2).rrmse["test"]
 
 
+def test_a_cae_of_high_rank_reaches_beyond_the_span_of_the_snapshots(tmp_path):
+    """Each of 16 tiles holds two patterns with amplitudes of its own: 32 in all, in 24 snapshots."""
+    rng = np.random.default_rng(0)
+    tiles = np.einsum("kabm,mij->kaibj", rng.normal(size=(40, 4, 4, 2)), rng.normal(size=(2, 8, 8)))
+    store = write_snapshots(tmp_path / "a.zarr", {"p": tiles.reshape(40, 32, 32)})
+    floor = centred_pod(store, 24, fields="p").rrmse["test"]
+    assert train(store, "cae", rank=32, fields="p", epochs=200).rrmse["test"] < 0.6 * floor
+
+
 def test_ordered_modes_are_ranked_and_orthogonal_with_uncorrelated_chronos(pulse):
     result, basis = train(pulse, "ordered", rank=4, epochs=100), centred_pod(pulse, 4)
     stored = load(result)
@@ -98,7 +108,7 @@ def test_ordered_is_pod_where_there_is_nothing_nonlinear_to_learn(tmp_path):
 @pytest.mark.parametrize(("arch", "rank"), [("ordered", 3), ("lin", 5)])
 def test_a_rank_above_that_of_the_data_is_explained(tmp_path, arch, rank):
     store = write_matrix(tmp_path / "a.zarr", with_singular_values([3, 2, 1], 40, 60), (5, 6))
-    result = train(store, arch, rank=5, epochs=200)
+    result = train(store, arch, rank=5, epochs=500)
     assert result.rank == rank and "only 3 independent modes" in result.notes[0]
     assert result.rrmse["test"] < 0.5
 
@@ -184,8 +194,17 @@ def test_streaming_from_disk_gives_the_resident_result(tmp_path, capsys):
         streamed = load(train(store, "cae", memory="44MB", **options))
         assert "streamed from disk" in capsys.readouterr().err
     np.testing.assert_allclose(streamed["weights"], resident["weights"], atol=1e-6)
+    assert "Memory allowed only" in train(store, "cae", memory="34MB", **options).notes[0]
     with pytest.raises(lvmodes.ResourceError, match="Raise --memory"):
         train(store, "cae", memory="16MB", **options)
+
+
+def test_bfloat16_is_not_used_where_its_rounding_would_show(tmp_path):
+    store = write_pulse(tmp_path / "clean.zarr", noise=0)
+    hardware = str(choose_dtype("auto", torch.device("cpu"))).removeprefix("torch.")
+    for rank, dtype in {2: hardware, 9: "float32"}.items():
+        record = load(train(store, "cae", rank=rank, epochs=1)).attrs["lvmodes"]
+        assert record["results"]["network"]["dtype"] == dtype
 
 
 def test_a_killed_run_resumes_from_its_checkpoint(tmp_path, pulse):

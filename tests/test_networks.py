@@ -42,7 +42,7 @@ def test_the_matrix_products_are_pytorchs_strided_convolutions(shape):
         plain = PlainConvolutional(snapshots, 4, 0.1)
         ours = Convolutional(d, tiling.count, d, 4, 0.1)
     tiles = torch.from_numpy(tiling.to_tiles(snapshots.numpy()))
-    ours.adapt(tiles.square().mean(dim=0))
+    ours.adapt(tiles.square().mean(dim=0), len(tiles))
     # PyTorch has the channels before the nodes, and we have them after.
     for layer, peer in zip(ours.convolutions, plain.encoder[:9:3], strict=True):
         layer.kernel.weight.data = peer.weight.movedim(1, -1).flatten(1)

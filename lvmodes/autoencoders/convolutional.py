@@ -19,6 +19,7 @@ DECODER_CHANNELS = {2: (8, 32, 96), 3: (16, 64, 256)}
 # With a few hundred snapshots, a sharper kink fits each one and fails between them.
 LEAK = 0.7
 BLEND_ANGLE = 0.4  # radians: the deviation of the angle by which a snapshot turns towards another
+TILE_BLEND_ANGLE = 0.8
 FIRST_LOG_VARIANCE = -4.0
 _QUIETEST_NODE = 0.1  # of the mean RMS: quieter nodes are amplified no further
 
@@ -33,7 +34,7 @@ class Convolutional(Autoencoder):
         self, dimensions: int, tiles: int, fields: int, rank: int, beta: float | None
     ) -> None:
         super().__init__()
-        self.rank, self.beta = rank, beta
+        self.rank, self.beta, self._blend_by_tile = rank, beta, False
         block, shape = 2**dimensions, (tiles, SIDE**dimensions, fields)
         inwards = (fields, *ENCODER_CHANNELS[dimensions])
         outwards = (*reversed(DECODER_CHANNELS[dimensions]), fields)
@@ -51,12 +52,14 @@ class Convolutional(Autoencoder):
         per_node = sum((a + b) / block**level for level, (a, b) in enumerate(levels))
         self.activations = int(tiles * shape[1] * per_node)  # layer outputs, for one snapshot
 
-    def adapt(self, mean_squares: Tensor) -> None:
-        """Even out the (tile, node, field) mean squares of the training inputs, half-way.
+    def adapt(self, mean_squares: Tensor, snapshots: int) -> None:
+        """Even out the (tile, node, field) mean squares of the training `snapshots`, half-way.
 
         The kernels are shared by all nodes, whose amplitudes differ a hundredfold in a ventricle.
         The gains are undone before the loss, which stays that of Eq. 3.
         """
+        # Whole snapshots leave further latents nothing to learn, but recombined tiles do not.
+        self._blend_by_tile = self.rank >= snapshots
         typical = math.sqrt(MEAN_ENERGY / mean_squares.numel())
         relative = mean_squares.mean(dim=-1, keepdim=True).sqrt() / typical
         self.input_gain.copy_((relative > 0) / (relative + _QUIETEST_NODE).sqrt() / typical)
@@ -73,7 +76,7 @@ class Convolutional(Autoencoder):
     def forward(self, snapshots: Tensor, noise: Generator | None) -> Tensor:
         """Eq. 3, or Eq. 4 for a VAE in training."""
         if noise is not None:
-            snapshots = blend(snapshots, noise)
+            snapshots = blend(snapshots, noise, self._blend_by_tile)
         if noise is None or self.beta is None:
             return squared_error(self.decode(self.encode(snapshots)), snapshots)
         mean, log_variance = self._posterior(snapshots).chunk(2, dim=1)
@@ -92,15 +95,17 @@ def divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
     return (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1) / 2
 
 
-def blend(snapshots: Tensor, noise: Generator) -> Tensor:
+def blend(snapshots: Tensor, noise: Generator, by_tile: bool = False) -> Tensor:
     """x cos(a) + y sin(a), for the previous snapshot y in the batch and a random angle a.
 
     This keeps the second moments, and so the linear optimum, but fills the gaps between snapshots.
+    An angle for each tile also leads out of their span.
     """
     if len(snapshots) == 1:
         return snapshots
-    shape = (len(snapshots), *[1] * (snapshots.ndim - 1))
-    angles = BLEND_ANGLE * torch.randn(shape, generator=noise, device=snapshots.device)
+    deviation, drawn_axes = (TILE_BLEND_ANGLE, 2) if by_tile else (BLEND_ANGLE, 1)
+    shape = (*snapshots.shape[:drawn_axes], *[1] * (snapshots.ndim - drawn_axes))
+    angles = deviation * torch.randn(shape, generator=noise, device=snapshots.device)
     own, other = angles.cos().to(snapshots.dtype), angles.sin().to(snapshots.dtype)
     return snapshots.roll(1, 0).mul_(other).addcmul_(snapshots, own)
 

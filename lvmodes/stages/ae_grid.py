@@ -10,11 +10,12 @@ from lvmodes.autoencoders.latents import Latents
 from lvmodes.autoencoders.settings import SMALLEST_BATCH
 from lvmodes.autoencoders.tiles import Tiling
 from lvmodes.modal.gram import column_blocks
+from lvmodes.modal.pod import Truncation, decompose
 from lvmodes.stages.ae_job import Fitted, Job
 from lvmodes.stages.networks import grid_network
 from lvmodes.stages.rebuilding import read_fields
 from lvmodes.store.modes import FieldSeries
-from lvmodes.store.tiling import shape_of
+from lvmodes.store.tiling import consecutive_runs, shape_of
 from lvmodes.training.device import Execution, seeded
 from lvmodes.training.examples import Batch, Examples, Resident, Streamed
 from lvmodes.training.memory import Footprint, MemoryPlan
@@ -23,72 +24,87 @@ from lvmodes.training.memory import Footprint, MemoryPlan
 _ACTIVATION_COPIES = 4
 # On a CPU, smaller passes stay in the cache. Fewer snapshots would make poor batch statistics.
 _CPU_PASS_ACTIVATIONS = 8_000_000
-_CPU_PASS_SNAPSHOTS = 8
+_SOUND_PASS = 8
+# bfloat16 rounds to 0.4%, which would show if even POD's error in the fluctuations is below this.
+_FINE_ERROR = 0.05
 # Trying every latent in every round of the ranking would take as long as the training.
 _SHORTLIST = 10
 
 
 def fit_on_grid(job: Job) -> Fitted:
-    job.require_space(job.design.rank)
+    design, fields = job.design, len(job.scales)
+    job.require_space(design.rank)
     job.write(job.mean())
-    network, tiling, examples, execution = _prepare(job)
+    mean_squares, dtype = _mean_squares(job), _dtype(job)
+    tiling = Tiling.covering(mean_squares.max(axis=0) > 0)
+    with torch.device("meta"):
+        plan, notes = _plan(job, grid_network(tiling, fields, design.rank, design.beta), dtype)
+    with seeded(job.recipe.seed):
+        network = grid_network(tiling, fields, design.rank, design.beta)
+    network.adapt(torch.from_numpy(tiling.to_tiles(mean_squares[None])[0]), job.split.train)
+    examples, execution = (
+        _examples(job, tiling, dtype, plan),
+        Execution(job.device, dtype, plan.micro_batch),
+    )
     _, facts = job.train(network, examples, execution)
+    facts |= {"micro_batch": plan.micro_batch, "dtype": str(dtype).removeprefix("torch.")}
+
     latents = Latents(network.requires_grad_(False), examples, job.split.train, execution)
     live = latents.live()
     order, energy = latents.ranking(live, _SHORTLIST)
-    if job.design.mode_definition == "decoder":
+    if design.mode_definition == "decoder":
         _write_decoder_modes(job, tiling, latents, order)
     else:
         job.write(job.snapshot_modes(latents, order))
     job.draft.put("tile_used", [f"tile_{a}" for a in job.stream.source.coordinates], tiling.used)
-    dtype = str(execution.dtype).removeprefix("torch.")
-    facts |= {"micro_batch": execution.micro_batch, "dtype": dtype}
-    return Fitted(network, latents, order, live[order], energy, facts, [])
+    return Fitted(network, latents, order, live[order], energy, facts, notes)
 
 
-def _prepare(job: Job) -> tuple[Convolutional, Tiling, Examples, Execution]:
-    """All that training needs, once the mean is in the draft."""
-    source, fields, design = job.stream.source, job.stream.fields, job.design
-    mean_squares = _mean_squares(job)
-    tiling = Tiling.covering(mean_squares.max(axis=0) > 0)
-    with torch.device("meta"):
-        plan = _plan(job, grid_network(tiling, len(fields), design.rank, design.beta))
-    with seeded(job.recipe.seed):
-        network = grid_network(tiling, len(fields), design.rank, design.beta)
-    network.adapt(torch.from_numpy(tiling.to_tiles(mean_squares[None])[0]))
-    mean = job.draft["mean"].read()
+def _dtype(job: Job) -> torch.dtype:
+    basis = decompose(job.moments, Truncation(rank=job.design.rank))
+    left = 1 - np.sum(basis.singular_values**2) / basis.total_energy
+    return job.dtype if left > _FINE_ERROR**2 else torch.float32
+
+
+def _examples(job: Job, tiling: Tiling, dtype: torch.dtype, plan: MemoryPlan) -> Examples:
+    source, fields, mean = job.stream.source, job.stream.fields, job.draft["mean"].read()
     divisors = job.unit * np.reshape([*job.scales.values()], (-1, *[1] * len(source.shape)))
 
     def load(numbers: np.ndarray) -> Batch:
-        batch = torch.empty((len(numbers), *network.input_gain.shape), dtype=job.dtype)
+        batch = torch.empty((len(numbers), tiling.count, tiling.nodes, len(fields)), dtype=dtype)
         row = 0
-        for run in np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1):
+        for run in consecutive_runs(numbers):
             values = read_fields(source, fields, slice(run[0], run[-1] + 1))
             values -= mean
             values /= divisors.astype(np.float32)
-            batch[row : (row := row + len(run))] = torch.from_numpy(tiling.to_tiles(values))
+            batch[row : row + len(run)] = torch.from_numpy(tiling.to_tiles(values))
+            row += len(run)
         return (batch,)
 
-    examples: Examples = Streamed(load, job.device)
-    if plan.resident:
-        examples = Resident.copy_of(examples, job.seen, plan.micro_batch)
-    return network, tiling, examples, Execution(job.device, job.dtype, plan.micro_batch)
+    streamed = Streamed(load, job.device)
+    return Resident.copy_of(streamed, job.seen, plan.micro_batch) if plan.resident else streamed
 
 
-def _plan(job: Job, network: Convolutional) -> MemoryPlan:
+def _plan(job: Job, network: Convolutional, dtype: torch.dtype) -> tuple[MemoryPlan, list[str]]:
     footprint = Footprint(
         sum(tensor.numel() for tensor in network.state_dict().values()),
         job.seen,
-        example_bytes=job.dtype.itemsize * network.input_gain.numel(),
+        example_bytes=dtype.itemsize * network.input_gain.numel(),
         reading_bytes=4 * len(job.scales) * math.prod(job.stream.source.shape),
         activation_bytes=_ACTIVATION_COPIES * 4 * network.activations,
     )
-    most = min(job.recipe.batch_size, job.seen)
+    most = min(job.recipe.batch_size, job.split.train)
     if job.device.type == "cpu":
-        most = min(most, max(_CPU_PASS_ACTIVATIONS // network.activations, _CPU_PASS_SNAPSHOTS))
+        most = min(most, max(_CPU_PASS_ACTIVATIONS // network.activations, _SOUND_PASS))
     # Batch normalisation needs two values a channel, which one snapshot of one tile lacks.
     fewest = 1 if len(network.input_gain) > 1 else min(SMALLEST_BATCH, most)
-    return job.plan(footprint, range(fewest, most + 1))
+    plan = job.plan(footprint, range(fewest, most + 1))
+    if plan.micro_batch >= min(most, _SOUND_PASS):
+        return plan, []
+    return plan, [
+        f"Memory allowed only {plan.micro_batch} of a batch's snapshots at a time, so the batch "
+        "statistics were noisy. More memory may give a lower error."
+    ]
 
 
 def _mean_squares(job: Job) -> np.ndarray:

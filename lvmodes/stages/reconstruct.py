@@ -28,6 +28,7 @@ from lvmodes.store.modes import Modes
 from lvmodes.store.opening import open_snapshots
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, SnapshotWriter, same_grid
+from lvmodes.store.tiling import consecutive_runs
 
 _PHASE_SLACK = 0.05  # of the step between phases
 
@@ -210,7 +211,7 @@ def _chosen_modes(saved: Modes, modes: Sequence[int] | None, rank: int | None) -
 
 def _ranges(numbers: list[int]) -> str:
     """1-3_7 for 1, 2, 3, 7."""
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    runs = consecutive_runs(numbers)
     return "_".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
 
 

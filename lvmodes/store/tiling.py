@@ -3,6 +3,9 @@
 import itertools
 import math
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 Shape = tuple[int, ...]
 Region = tuple[slice, ...]
 
@@ -23,6 +26,11 @@ def slabs(shape: Shape, slab: Shape) -> list[Region]:
         for size, step in zip(shape, slab, strict=True)
     )
     return list(itertools.product(*cuts))
+
+
+def consecutive_runs(numbers: ArrayLike) -> list[np.ndarray]:
+    """[1, 2, 3] and [7] for 1, 2, 3, 7."""
+    return np.split(np.asarray(numbers), np.flatnonzero(np.diff(numbers) != 1) + 1)
 
 
 def shape_of(region: Region) -> Shape:
