@@ -79,7 +79,7 @@ def test_nonlinear_decoders_beat_pod_on_a_travelling_pulse(tmp_path, arch, shape
 
 
 def test_a_cae_of_high_rank_reaches_beyond_the_span_of_the_snapshots(tmp_path):
-    """Each of 16 tiles holds two patterns with amplitudes of its own: 32 in all, in 24 snapshots."""
+    """16 tiles hold two patterns each, with their own amplitudes: more than 24 snapshots span."""
     rng = np.random.default_rng(0)
     tiles = np.einsum("kabm,mij->kaibj", rng.normal(size=(40, 4, 4, 2)), rng.normal(size=(2, 8, 8)))
     store = write_snapshots(tmp_path / "a.zarr", {"p": tiles.reshape(40, 32, 32)})
@@ -194,7 +194,7 @@ def test_streaming_from_disk_gives_the_resident_result(tmp_path, capsys):
         streamed = load(train(store, "cae", memory="44MB", **options))
         assert "streamed from disk" in capsys.readouterr().err
     np.testing.assert_allclose(streamed["weights"], resident["weights"], atol=1e-6)
-    assert "Memory allowed only" in train(store, "cae", memory="34MB", **options).notes[0]
+    assert "Memory allowed only" in train(store, "cae", memory="28MB", **options).notes[0]
     with pytest.raises(lvmodes.ResourceError, match="Raise --memory"):
         train(store, "cae", memory="16MB", **options)
 

@@ -25,7 +25,7 @@ _ACTIVATION_COPIES = 4
 # On a CPU, smaller passes stay in the cache. Fewer snapshots would make poor batch statistics.
 _CPU_PASS_ACTIVATIONS = 8_000_000
 _SOUND_PASS = 8
-# bfloat16 rounds to 0.4%, which would show if even POD's error in the fluctuations is below this.
+# bfloat16 rounds to 0.4%, which would show if POD misses less of the fluctuations than this.
 _FINE_ERROR = 0.05
 # Trying every latent in every round of the ranking would take as long as the training.
 _SHORTLIST = 10
@@ -62,7 +62,8 @@ def fit_on_grid(job: Job) -> Fitted:
 
 def _dtype(job: Job) -> torch.dtype:
     basis = decompose(job.moments, Truncation(rank=job.design.rank))
-    left = 1 - np.sum(basis.singular_values**2) / basis.total_energy
+    judged = slice(job.split.train if job.split.validation else 0, job.seen)
+    left = 1 - np.sum(basis.chronos[judged] ** 2) / (job.energies[judged].sum() or 1)
     return job.dtype if left > _FINE_ERROR**2 else torch.float32
 
 
