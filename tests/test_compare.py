@@ -16,12 +16,18 @@ STUDY = {"ranks": [2, 3], "archs": "lin,vae", "seeds": 2, "epochs": 5, "period":
 OPTIONS = ["--ranks=3,2", "--archs=lin,vae", "--seeds=2", "--epochs=5", "--period=1"]
 
 
+def written(folder):
+    """When each store in `folder` was finished."""
+    return {file.parent.name: file.stat().st_mtime_ns for file in folder.glob("*/zarr.json")}
+
+
 def test_the_table_holds_the_figures_of_the_single_commands(tmp_path):
     store = write_pulse(tmp_path / "pulse.zarr")
     runs = [lvmodes.ae_train(store, arch="vae", rank=3, epochs=5, period=1, seed=s) for s in (0, 1)]
     basis = lvmodes.pod(store, rank=3, center="mean", split=(6, 2, 2), period=1)
+    before = written(tmp_path)
     result = lvmodes.compare(store, **STUDY)
-    assert result.computed == 10 - 3
+    assert before.items() < written(tmp_path).items() and len(written(tmp_path)) == 1 + 10
     rows = {(row.method, row.rank): row for row in result.rows}
     assert list(rows) == [(method, r) for r in (2, 3) for method in ("pod", "lin", "vae")]
     assert rows["pod", 3].rrmse == basis.rrmse and rows["pod", 3].rrmse_spread["test"] is None
@@ -44,7 +50,7 @@ def test_the_formats_agree_and_names_stay_text(cli):
     assert r"=50\%\_a\&b.zarr" in latex and figure.replace("±", r"$\pm$") in latex
     assert {line.count(" & ") for line in latex.splitlines() if line.endswith(r"\\")} == {8}
     answer = cli.json("compare", name, *OPTIONS, "-o", "table.csv")
-    assert answer["computed"] == 0 and answer["rows"][-1]["rrmse"] == last.rrmse
+    assert answer["rows"][-1]["rrmse"] == last.rrmse
     with (cli.folder / "table.csv").open() as file:
         *_, record, baseline = csv.DictReader(file)
     assert record["store"] == f"'{name}" and float(record["rrmse_test"]) == last.rrmse["test"]
@@ -60,13 +66,15 @@ def test_latex_gets_no_command_from_a_name():
 def test_force_replaces_only_the_models_of_other_data(tmp_path):
     store = write_pulse(tmp_path / "pulse.zarr")
     study = {"ranks": [2], "archs": ["lin"], "epochs": 5, "folder": tmp_path / "models"}
-    assert lvmodes.compare(store, **study).computed == 2 == len(list(study["folder"].iterdir()))
-    assert lvmodes.compare(store, **study, force=True).computed == 0
+    first, before = lvmodes.compare(store, **study), written(study["folder"])
+    assert lvmodes.compare(store, **study, force=True) == first
+    assert written(study["folder"]) == before and len(before) == 2
     shutil.rmtree(store)
     write_pulse(store, seed=1)
     with pytest.raises(lvmodes.UsageError, match="made from other inputs"):
         lvmodes.compare(store, **study)
-    assert lvmodes.compare(store, **study, force=True).computed == 2
+    again = lvmodes.compare(store, **study, force=True)
+    assert all(new.rrmse != old.rrmse for new, old in zip(again.rows, first.rows, strict=True))
 
 
 @pytest.mark.parametrize(

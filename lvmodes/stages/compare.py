@@ -44,7 +44,6 @@ class CompareResult(Result):
     split: list[int]  # snapshots for training, validation and test
     seeds: int
     mode_definition: str
-    computed: int  # the number of models that were not finished already
     rrmse_phase_mean: dict[str, float | None] | None  # the baseline, if the period is known
     rows: list[Row]
 
@@ -108,7 +107,6 @@ def compare(
         split=runs[0].split,
         seeds=seeds,
         mode_definition=mode_definition,
-        computed=sum(not run.reused for run in runs),
         rrmse_phase_mean=runs[0].scores.get("rrmse_phase_mean"),
         rows=rows,
     )
