@@ -88,12 +88,13 @@ def speed(arch, folder):
     mine, result = our_curve(store, arch, folder / "model.zarr")
     plain_curve(store, arch, ADAM_RATES[arch], epochs=1)  # imports
     plain = plain_curve(store, arch, ADAM_RATES[arch])
-    for curve in (mine, plain):  # from losses to RRMSE, which is proportional to their root
-        curve[:, 1] = result.rrmse["validation"] * np.sqrt(curve[:, 1] / mine[:, 1].min())
+    per_root_loss = result.rrmse["validation"] / np.sqrt(mine[:, 1].min())
+    for curve in (mine, plain):
+        curve[:, 1] = per_root_loss * np.sqrt(curve[:, 1])
     best = mine[:, 1].min(), plain[:, 1].min()
     factor = 1.02 if arch == "lin" else 1.1
-    targets = {"lowest that both reach": max(best), f"{factor} x POD": basis.rrmse["validation"]}
-    targets[f"{factor} x POD"] *= factor
+    good_enough = factor * basis.rrmse["validation"]
+    targets = {f"{factor} x POD": good_enough, "lowest that both reach": max(best)}
     for name, target in targets.items():
         if target >= max(best):
             a, b = (curve[np.argmax(curve[:, 1] <= target), 0] for curve in (mine, plain))
