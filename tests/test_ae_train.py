@@ -248,6 +248,11 @@ def test_divergence_is_an_error_that_leaves_nothing(cli, pulse):
     assert done.stdout == "" and list(cli.folder.iterdir()) == [pulse]
 
 
+def test_a_large_kl_term_is_not_taken_for_divergence(pulse):
+    losses = load(train(pulse, "vae", beta=1e3, epochs=2))["training_loss"]
+    assert 1000 < losses[-1] < losses[0]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -1,7 +1,7 @@
 """The one training loop.
 
-A model is a module whose `forward(*batch, noise)` returns the mean loss of a batch. While it
-trains, `noise` is the generator for its random numbers; while it is validated, None.
+A model is a module whose `forward(*batch, noise)` returns the mean loss of a batch. For the
+training loss, `noise` is the generator for its random numbers; for the validation loss, None.
 Each epoch's order and noise follow from the seed and the epoch's number, so a resumed run equals
 an unbroken one.
 """
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from lvmodes.errors import DivergenceError
 from lvmodes.training.checkpoint import Checkpoint
 from lvmodes.training.device import Execution
-from lvmodes.training.examples import Examples, even_groups
+from lvmodes.training.examples import Batch, Examples, even_groups
 from lvmodes.training.optimiser import Optimiser
 from lvmodes.training.schedule import Recipe, Schedule
 
@@ -70,7 +70,8 @@ class Trainer:
         if checkpoint and (saved := checkpoint.load(self.state())):
             self._resume(saved)
         else:
-            self.history = [Losses(self._loss(self._training), self._loss(self._validation))]
+            untrained = self._loss(self._training, self._noise.manual_seed(self._recipe.seed))
+            self.history = [Losses(untrained, self._loss(self._validation))]
         lowest = self.history[self.best_epoch].validation
         while self.schedule.epoch < self.schedule.end:
             losses = Losses(self._train_epoch(), self._loss(self._validation))
@@ -134,17 +135,17 @@ class Trainer:
         for count, batch in enumerate(self._examples.batches(groups), 1):
             for norm in self._norms:
                 norm.train().momentum = 1 / count
-            self._evaluate(*batch)
+            self._evaluate(batch, None)
 
-    def _loss(self, numbers: np.ndarray) -> float:
+    def _loss(self, numbers: np.ndarray, noise: torch.Generator | None = None) -> float:
         self._model.eval()
         groups = even_groups(numbers, self._execution.micro_batch)
         batches = self._examples.batches(groups)
-        return sum(self._evaluate(*b).item() * len(b[0]) for b in batches) / len(numbers)
+        return sum(self._evaluate(b, noise).item() * len(b[0]) for b in batches) / len(numbers)
 
-    def _evaluate(self, *batch: Tensor) -> Tensor:
+    def _evaluate(self, batch: Batch, noise: torch.Generator | None) -> Tensor:
         with torch.no_grad(), self._execution.autocast():
-            return self._model(*batch, None)
+            return self._model(*batch, noise)
 
     def _require_sound(self, worst: float) -> None:
         first, last = self.history[0], self.history[-1]
