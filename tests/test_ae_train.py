@@ -194,9 +194,9 @@ def test_streaming_from_disk_gives_the_resident_result(tmp_path, capsys):
         streamed = load(train(store, "cae", memory="44MB", **options))
         assert "streamed from disk" in capsys.readouterr().err
     np.testing.assert_allclose(streamed["weights"], resident["weights"], atol=1e-6)
-    assert "Memory allowed only" in train(store, "cae", memory="28MB", **options).notes[0]
+    assert "Memory allowed only" in train(store, "cae", memory="22MB", **options).notes[0]
     with pytest.raises(lvmodes.ResourceError, match="Raise --memory"):
-        train(store, "cae", memory="16MB", **options)
+        train(store, "cae", rank=30, memory="22MB", **options)
 
 
 def test_bfloat16_is_not_used_where_its_rounding_would_show(tmp_path):
