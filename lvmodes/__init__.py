@@ -8,6 +8,8 @@ from lvmodes.progress import show_progress
 
 if TYPE_CHECKING:
     from lvmodes.stages.demo import demo
+    from lvmodes.stages.import_ import import_
+    from lvmodes.stages.inspect import inspect
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
     from lvmodes.stages.pod import pod
@@ -20,6 +22,8 @@ __all__ = [
     "ResourceError",
     "UsageError",
     "demo",
+    "import_",
+    "inspect",
     "interpolate",
     "mac",
     "pod",

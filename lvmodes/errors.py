@@ -1,6 +1,6 @@
 """The failures that lvmodes explains. Each message names the file, the cause and the remedy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
@@ -22,6 +22,12 @@ class DataError(LvmodesError):
 
 class ResourceError(LvmodesError):
     """The job does not fit the disk or the memory that it was granted."""
+
+
+def check_positive(options: Mapping[str, float | None]) -> None:
+    for name, value in options.items():
+        if value is not None and not 0 < value < float("inf"):
+            raise UsageError(f"--{name.replace('_', '-')} must be positive, not {value:g}.")
 
 
 @contextmanager

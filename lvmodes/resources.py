@@ -50,6 +50,11 @@ class Resources:
         return min(self.workers, fitting)
 
 
+def process_bytes(arrays: float) -> int:
+    """The memory of a process that holds that many bytes of arrays."""
+    return int(arrays) + _INTERPRETER_BYTES
+
+
 def parse_size(text: str) -> int:
     """Bytes in a size such as 500MB, 2GB (powers of 1000) or 2GiB (powers of 1024)."""
     match = re.fullmatch(rf"(\d+\.?\d*) *(?:([{_PREFIXES}])(I?))?B?", text.strip().upper())

@@ -31,9 +31,7 @@ def imported_by(arguments, folder):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_an_example_and_a_python_function(cli, command):
     assert f"lvmodes {command}" in cli(command, "--help").stdout.partition("Example")[2]
-    assert command.replace("-", "_") in lvmodes.__all__ or f"{command}_" in " ".join(
-        lvmodes.__all__
-    )
+    assert command.replace("-", "_") in [name.rstrip("_") for name in lvmodes.__all__]
 
 
 def test_commands_load_only_the_libraries_that_they_use(tmp_path):

@@ -163,7 +163,7 @@ def test_zones_are_chosen_by_name_and_never_solid(cli, fluent):
     message = cli.error(
         "interpolate", fluent / "cff-flap-moving", "-o", "b.zarr", "--zones", "solid", code=2
     )
-    assert "no fluid zone 'solid'" in message and message.endswith("from: fluid.")
+    assert "no fluid zone 'solid'" in message and "from: fluid (fluid, 5804 cells)." in message
 
 
 @pytest.mark.parametrize("swap", [1, -1])

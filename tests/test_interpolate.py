@@ -63,31 +63,6 @@ def test_spacing_within_bounds_keeps_the_spacing(tmp_path):
     assert any("leave out part of the fluid" in note for note in result.notes)
 
 
-@pytest.mark.parametrize(
-    ("names", "times", "is_step"),
-    [
-        (["r_9", "r_10", "r_100"], [9, 10, 100], True),
-        (["r_0.25", "r_0.5", "r_0.75"], [0.25, 0.5, 0.75], False),
-        (["r_0.5", "r_1", "r_1.5"], [0.5, 1, 1.5], False),
-        (["lv2.9", "lv2.10", "lv2.11"], [9, 10, 11], True),
-        (["r_5e-05", "r_0.0001", "r_0.00015"], [5e-5, 1e-4, 1.5e-4], False),
-    ],
-)
-def test_order_is_by_number_and_never_by_spelling(tmp_path, names, times, is_step):
-    for file, name in zip(write_series(tmp_path / "run", (1, 2, 3)), names, strict=True):
-        file.rename(file.with_name(f"{name}.vtu"))
-    result = lvmodes.interpolate(tmp_path / "run", shape=[5] * 3)
-    assert result.times.tolist() == times and result.time_is_step == is_step
-    assert np.diff(load(result)["p"][:, 2, 2, 2]).min() > 0
-
-
-def test_stored_times_come_before_names(tmp_path):
-    files = write_series(tmp_path, edit=stamp({10: 0.3, 20: 0.1, 30: 0.2}))
-    result = lvmodes.interpolate(files, shape=[5] * 3)
-    assert result.times.tolist() == [0.1, 0.2, 0.3]
-    assert np.abs(errors(load(result), lambda points: 20 * linear(points))).max() < 4e-5
-
-
 def test_fields_and_units(tmp_path):
     def more(mesh, step):
         mesh["WSS"], mesh["a/b"], mesh["mask"] = (

@@ -166,7 +166,7 @@ def test_modes_summed_in_float32_are_still_orthonormal(tmp_path):
 
 def test_a_users_store_follows_zarrs_fill_rule_but_a_broken_chunk_is_named(tmp_path):
     fields, _ = cycles()
-    encoding = {name: {"chunks": (1, *SHAPE)} for name in fields}
+    encoding = {name: {"chunks": (1, *SHAPE), "fill_value": 0} for name in fields}
     store = write_snapshots(tmp_path / "a.zarr", fields, encoding=encoding)
     (store / "u/c/3/0/0").unlink()
     fields["u"][3] = 0
@@ -175,6 +175,36 @@ def test_a_users_store_follows_zarrs_fill_rule_but_a_broken_chunk_is_named(tmp_p
     (store / "v/c/4/0/0").write_bytes(b"not zstd")
     with pytest.raises(lvmodes.DataError, match="v is damaged"):
         lvmodes.pod(store, rank=2)
+
+
+def test_capital_components_share_one_scale(tmp_path):
+    fields, _ = cycles()
+    u, v = 100 * fields["u"], fields["v"]
+    small, capital = (
+        lvmodes.pod(write_snapshots(tmp_path / f"{i}.zarr", named), rank=3)
+        for i, named in enumerate([{"u": u, "v": v}, {"U": u, "V": v}])
+    )
+    assert capital.singular_values == pytest.approx(small.singular_values)
+
+
+def test_nan_that_cannot_be_ghosts_is_refused(tmp_path):
+    fields, _ = cycles()
+    fields["v"][3] = np.nan
+    with pytest.raises(lvmodes.DataError, match=r"v is NaN or infinite in the fluid at time 0\.3"):
+        lvmodes.pod(write_snapshots(tmp_path / "a.zarr", fields))
+    fields["u"][3] = np.nan
+    with pytest.raises(lvmodes.DataError, match=r"all NaN at time 0\.3"):
+        lvmodes.pod(write_snapshots(tmp_path / "b.zarr", fields))
+
+
+@pytest.mark.parametrize(
+    ("period", "cause"), [(3.9, "two whole cycles"), (0.05, "under two steps")]
+)
+def test_a_phase_mean_needs_cycles_of_several_snapshots(tmp_path, period, cause):
+    with pytest.raises(lvmodes.UsageError, match=cause):
+        lvmodes.pod(
+            write_snapshots(tmp_path / "a.zarr", cycles()[0]), center="phase", period=period
+        )
 
 
 def test_bad_data_and_bad_calls_are_explained(cli):

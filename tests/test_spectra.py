@@ -60,7 +60,14 @@ def test_a_gap_is_refused_with_its_place(cli):
     assert "between 1.1 and 1.3" in message
 
 
-@pytest.mark.parametrize("stored", [np.float32, lambda t: t.round(3), lambda t: t.round(5)])
+@pytest.mark.parametrize("stored", [np.float32, lambda t: t.round(2), lambda t: t.round(5)])
 def test_rounding_in_stored_times_is_not_uneven(stored):
     times = stored(8 + np.arange(200) / 30).astype(np.float64)
     assert even_step(times) == pytest.approx(1 / 30, rel=1e-4)
+
+
+def test_durations_count_in_seconds(tmp_path):
+    steps = np.arange(100)
+    times = (20 * steps).astype("timedelta64[ms]")
+    result = lvmodes.spectra(modes_of(tmp_path, times, np.cos(2 * np.pi * 5 * 0.02 * steps)))
+    assert result.peak_frequency == pytest.approx([5])

@@ -60,9 +60,33 @@ def test_a_missing_empty_cut_or_flipped_chunk_is_an_error(store, member):
 def test_a_rerun_does_not_accept_a_damaged_output(store):
     modes = lvmodes.pod(store).store
     next((modes / "modes").glob("c.*")).write_bytes(b"")
-    with pytest.raises(lvmodes.DataError, match="has changed since it was written"):
+    with pytest.raises(lvmodes.DataError, match="is empty or cut short"):
         lvmodes.pod(store)
     assert not lvmodes.pod(store, force=True).reused and lvmodes.mac(modes).rank == 1
+
+
+def test_whole_shards_of_another_snapshot_are_not_accepted(store):
+    shutil.copyfile(store / "w/c.0.0.0.0", store / "w/c.1.0.0.0")
+    with pytest.raises(lvmodes.DataError, match="has changed since it was written"):
+        lvmodes.pod(store)
+
+
+@pytest.mark.parametrize("change", [lambda text: "", lambda text: text.replace("finished", "done")])
+def test_force_replaces_a_store_whose_record_is_damaged(store, change):
+    record = lvmodes.pod(store).store / "zarr.json"
+    record.write_text(change(record.read_text()))
+    with pytest.raises(lvmodes.DataError, match="the store is damaged"):
+        lvmodes.pod(store)
+    assert lvmodes.mac(lvmodes.pod(store, force=True)).rank == 1
+
+
+def test_force_keeps_what_a_user_added_to_a_store_and_files_that_are_no_results(cli, store):
+    modes = lvmodes.pod(store).store
+    (modes / "notes.txt").write_text("mine")
+    assert "holds notes.txt" in cli.error("pod", store, "--force", code=2)
+    assert "not a saved result" in cli.error(
+        "mac", modes, "-o", "run/result_010.vtu", "--force", code=2
+    )
 
 
 def test_the_same_request_returns_and_another_needs_force(store):

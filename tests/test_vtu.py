@@ -171,6 +171,19 @@ def test_an_unknown_or_doubled_motion_is_refused(tmp_path):
     assert volumes(files, motion="fixed") == [1.5, 2, 2.5]
 
 
+def test_a_renamed_displacement_is_noted_and_a_missing_one_refused(tmp_path):
+    def renamed(mesh, step):
+        stretch(mesh, step)
+        mesh.rename_array("Displacement", "ALE_displacement")
+
+    files = write_series(tmp_path, edit=renamed)
+    assert "not moved by its ALE_displacement" in lvmodes.interpolate(files, spacing=0.5).notes[0]
+    assert volumes(files, displacement="ALE_displacement") == [1.5, 2, 2.5]
+    write_series(tmp_path, (10, 20), edit=stretch)
+    with pytest.raises(lvmodes.DataError, match=r"result_030\.vtu lacks the Displacement"):
+        volumes(files)
+
+
 def test_remeshing_and_a_period_never_reuse_the_wrong_weights(tmp_path):
     def remeshed(mesh, step):
         mesh.copy_from(box("tetra", 3 + (step > 20)))
@@ -192,6 +205,9 @@ def test_fluid_and_solid_domains_are_never_mixed(cli):
     assert "Domain_ID: 1 (18 cells), 2 (9 cells)" in cli.error("interpolate", "4-procs")
     result = cli.json("interpolate", "4-procs", "--zones", "1")
     assert result["mesh_volume"] == pytest.approx([2 / 3] * 3)
+    later = "4-procs/result_0[23]0.vtu"
+    assert "result_010.vtu has several domains" in cli.error("interpolate", later)
+    assert cli.json("interpolate", later, "--zones", "1")["cells"] == [18, 18]
 
 
 def test_a_run_folder_is_read_as_it_lies(cli):
@@ -209,7 +225,9 @@ def test_a_run_folder_is_read_as_it_lies(cli):
     data = load(cli.folder / result["store"])
     assert np.abs(errors(data, lambda points: 1000 * linear(points), time=2)).max() < 2e-3
     write_series(folder, (1, 2), name="coarse_{}.vtu")
-    assert "several series (coarse_*, result_*)" in cli.error("interpolate", "40-procs", code=2)
+    assert "several series (result_*.vtu, coarse_*.vtu)" in cli.error(
+        "interpolate", "40-procs", code=2
+    )
 
 
 def test_a_plane_cut_from_a_3d_flow_keeps_its_third_component(tmp_path):

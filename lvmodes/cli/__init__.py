@@ -11,6 +11,8 @@ import typer
 import lvmodes
 from lvmodes.cli import process
 from lvmodes.cli.demo import demo
+from lvmodes.cli.import_ import import_
+from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
@@ -23,8 +25,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, interpolate, pod, mac, spectra):
-    app.command()(command)
+for command in (demo, inspect, interpolate, import_, pod, mac, spectra):
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import lvmodes
 from lvmodes.cli import options
+from lvmodes.cli import solver_options as solver
 from lvmodes.cli.output import announce
-from lvmodes.cli.tables import counted, table
+from lvmodes.cli.tables import counted, grid_table, range_table, span, time_span
 
 if TYPE_CHECKING:
     from lvmodes.stages.interpolate import InterpolateResult
@@ -16,45 +17,25 @@ if TYPE_CHECKING:
 
 def interpolate(
     inputs: Annotated[
-        list[str],
-        Argument(metavar="INPUTS...", help=".vtu or .dat.h5 files, a folder, or a quoted glob."),
+        list[str], Argument(metavar="INPUTS...", help="Solver files, a folder, or a quoted glob.")
     ],
     output: options.Output = None,
-    shape: Annotated[
-        str | None,
-        Option(metavar="NX,NY[,NZ]", help="Nodes along each axis.  [default: to suit the mesh]"),
-    ] = None,
-    spacing: Annotated[
-        float | None, Option(metavar="H", help="The distance between nodes, instead of --shape.")
-    ] = None,
-    bounds: Annotated[
-        str | None,
-        Option(
-            metavar="X0,X1,Y0,Y1[,Z0,Z1]",
-            help="The first and the last node of each axis.  [default: around the whole motion]",
-        ),
-    ] = None,
+    shape: solver.Shape = None,
+    spacing: solver.Spacing = None,
+    bounds: solver.Bounds = None,
     fields: options.Fields = None,
-    dt: Annotated[
-        float | None, Option(metavar="T", help="The time from one snapshot to the next.")
-    ] = None,
-    solver_dt: Annotated[
-        float | None,
-        Option(metavar="T", help="The solver's time step: time is this times the step."),
-    ] = None,
+    dt: solver.Dt = None,
+    solver_dt: solver.SolverDt = None,
     period: options.Period = None,
-    zones: Annotated[
-        str | None,
-        Option(metavar="NAMES", help="Fluent's fluid zones, or SimVascular's Domain_ID values."),
-    ] = None,
-    motion: Annotated[
-        str,
-        Option(metavar="auto|fixed|moving", help="Whether the mesh moves, if the files mislead."),
-    ] = "auto",
-    length_scale: Annotated[
-        float, Option(metavar="F", help="Multiply the coordinates: 0.01 turns cm into m.")
-    ] = 1,
-    velocity_scale: Annotated[float, Option(metavar="F", help="Multiply the velocity.")] = 1,
+    time_range: solver.TimeRange = None,
+    stride: solver.Stride = 1,
+    resample: solver.Resample = None,
+    zones: solver.Zones = None,
+    motion: solver.Motion = "auto",
+    displacement: solver.Displacement = None,
+    wall: solver.Wall = None,
+    length_scale: solver.LengthScale = 1,
+    velocity_scale: solver.VelocityScale = 1,
     force: options.Force = False,
     workers: options.Workers = None,
     memory: options.Memory = None,
@@ -62,58 +43,29 @@ def interpolate(
 ) -> None:
     """Put solver snapshots on one Cartesian grid, with a mask of the fluid.
 
+    Reads SimVascular and other VTK files, Fluent's cases and ASCII exports, EnSight Gold, XDMF and
+    OpenFOAM. By default the grid encloses the whole motion, and the fields are velocity and
+    pressure; --fields velocity=NAME picks another array.
+
     \b
     Example:
       lvmodes interpolate 40-procs/ -o data.zarr --shape 64,64,128 --solver-dt 5e-4 --period 0.8
     """
-    result = lvmodes.interpolate(
-        inputs,
-        output,
-        shape=options.numbers(shape, int, "--shape", "64,64,128"),
-        spacing=spacing,
-        bounds=options.numbers(bounds, float, "--bounds", "-1,1,0,2.5"),
-        fields=fields,
-        dt=dt,
-        solver_dt=solver_dt,
-        period=period,
-        zones=zones,
-        motion=motion,
-        length_scale=length_scale,
-        velocity_scale=velocity_scale,
-        force=force,
-        workers=workers,
-        memory=memory,
-    )
+    result = lvmodes.interpolate(**solver.parsed(locals()))
     announce(result, summary(result), json)
 
 
 def summary(result: "InterpolateResult") -> Iterator[str]:
-    times, positions = result.times, result.meshes
-    cells = _span(min(result.cells), max(result.cells), "d")
-    motion = "one mesh" if positions == 1 else f"{positions} positions of a mesh"
+    times = time_span(result.times, result.time_is_step)
+    motion = "one mesh" if result.meshes == 1 else f"{result.meshes} positions of a mesh"
     yield (
-        f"{counted(len(times), 'snapshot')} at {'step' if result.time_is_step else 'time'} "
-        f"{_span(times[0], times[-1], '.8g')}, from {motion} with {cells} fluid cells"
+        f"{counted(len(result.times), 'snapshot')} at {times}, "
+        f"from {motion} with {span(result.cells, 'd')} fluid cells or points"
     )
-    yield f"Grid of {' x '.join(map(str, result.shape))} nodes:"
-    axes = zip("xyz", result.bounds[::2], result.bounds[1::2], result.spacing, strict=False)
-    yield from table(
-        [
-            ("", "from", "to", "spacing"),
-            *((axis, *(f"{value:.6g}" for value in values)) for axis, *values in axes),
-            *(
-                (name, f"{low:.6g}", f"{high:.6g}", "")
-                for name, (low, high) in result.ranges.items()
-            ),
-        ]
-    )
-    mesh, ratio = result.mesh_volume, 100 * result.mask_volume / result.mesh_volume
+    yield from range_table(result.ranges, "in the solver's fluid")
+    yield from grid_table(result.shape, result.bounds)
+    ratio = 100 * result.mask_volume / result.mesh_volume
     yield (
-        f"Mesh {'volume' if len(result.shape) == 3 else 'area'} "
-        f"{_span(mesh.min(), mesh.max(), '.6g')}; the mask has "
-        f"{_span(ratio.min(), ratio.max(), '.2f')}% of it."
+        f"Mesh {'volume' if len(result.shape) == 3 else 'area'} {span(result.mesh_volume, '.6g')}; "
+        f"the mask has {span(ratio, '.2f')}% of it."
     )
-
-
-def _span(low: float, high: float, style: str) -> str:
-    return " to ".join(dict.fromkeys([format(low, style), format(high, style)]))

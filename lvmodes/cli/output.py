@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Rows = Iterable[Sequence[Any]]
 
+_RESULT_SUFFIXES = (".csv", ".json", ".txt", ".tex")  # all that --force may replace
+
 
 def announce(result: "Result", summary: Iterable[str], as_json: bool) -> None:
     """End a command that makes a store: stdout gets only its path, or the JSON object."""
@@ -74,6 +76,12 @@ def _to_csv(rows: Rows) -> str:
 def _save(file: Path, text: str, force: bool) -> None:
     if any((folder / "zarr.json").exists() for folder in file.resolve().parents):
         raise UsageError(f"{file} lies inside a store. Choose another -o.")
+    if (
+        file.is_file()
+        and file.suffix.lower() not in _RESULT_SUFFIXES
+        and file.read_bytes() != text.encode()
+    ):
+        raise UsageError(f"{file} exists and is not a saved result. Choose another -o.")
     if file.is_file() and not force and file.read_bytes() != text.encode():
         raise UsageError(
             f"{file} exists and differs. Choose another -o, or replace it with --force."

@@ -1,6 +1,6 @@
 """Aligned tables of text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _MEASURES = {
@@ -40,3 +40,30 @@ def percent(value: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def span(values: Iterable[float], style: str) -> str:
+    """From the lowest to the highest, or the one value."""
+    values = list(values)
+    return " to ".join(dict.fromkeys([format(min(values), style), format(max(values), style)]))
+
+
+def time_span(times: Iterable[float], is_step: bool) -> str:
+    return f"{'step' if is_step else 'time'} {span(times, '.8g')}"
+
+
+def range_table(ranges: Mapping[str, Sequence[float]], where: str) -> list[str]:
+    rows = [(name, f"{low:.6g}", f"{high:.6g}") for name, (low, high) in ranges.items()]
+    return [f"Values {where}:", *table([("", "from", "to"), *rows])]
+
+
+def grid_table(shape: Sequence[int], bounds: Sequence[float]) -> list[str]:
+    rows = [
+        (
+            axis,
+            count,
+            *(f"{value:.6g}" for value in (first, last, (last - first) / max(count - 1, 1))),
+        )
+        for axis, count, first, last in zip("xyz", shape, bounds[::2], bounds[1::2], strict=False)
+    ]
+    return ["Grid:", *table([("", "nodes", "from", "to", "spacing"), *rows])]

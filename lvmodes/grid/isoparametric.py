@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.compiled import helper
-from lvmodes.grid.fan import Vector, cross, dot, minus, norm1, padded, plus, row, scaled
 from lvmodes.readers.elements import ELEMENTS, TYPE_COUNT
+from lvmodes.vectors import Vector, cross, dot, minus, norm1, padded, plus, row, scaled
 
 MOST_NODES = max(len(element.exponents) for element in ELEMENTS.values())
 _ITERATIONS = 8

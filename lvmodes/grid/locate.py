@@ -6,22 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.compiled import helper, kernel
-from lvmodes.grid.fan import (
-    Fan,
-    Vector,
-    cross,
-    cut_faces,
-    cut_simplex,
-    dot,
-    minus,
-    node_mean,
-    norm1,
-    plus,
-    row,
-    scaled,
-    spokes,
-)
+from lvmodes.grid.fan import Fan, cut_faces, cut_simplex, node_mean, spokes
 from lvmodes.readers.mesh import Cells
+from lvmodes.vectors import Vector, cross, dot, minus, norm1, plus, row, scaled
 
 _MOST_SLACK = 0.01  # of a simplex: how far outside it rounding may put a node that it keeps
 _FLATTEST = 1e9  # length over thickness; flatter simplices have no reliable coordinates

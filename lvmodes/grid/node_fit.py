@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.compiled import helper, kernel
-from lvmodes.grid.fan import Vector, dot, minus, row
 from lvmodes.grid.rows import Rows
 from lvmodes.readers.ragged import Ragged
+from lvmodes.vectors import Vector, dot, minus, row
 
 _WALL_WEIGHT = 100.0  # a node on the wall takes the wall's value, and only its slope from the cells
 # The gain of a fit is the sum of its weights' sizes, and a step overshoots by up to (gain - 1) / 2.
@@ -33,7 +33,7 @@ class Neighbours(NamedTuple):
     @classmethod
     def of(cls, cells: Ragged, walls: Ragged, node_count: int) -> "Neighbours":
         nodes = Ragged.joined(cells, walls) if walls.rows else cells
-        return cls(nodes, _transposed(nodes, node_count), cells.rows)
+        return cls(nodes, transposed(nodes, node_count), cells.rows)
 
 
 class _Fit(NamedTuple):
@@ -47,7 +47,7 @@ class _Fit(NamedTuple):
 
 
 @kernel
-def _transposed(rows: Ragged, count: int) -> Ragged:
+def transposed(rows: Ragged, count: int) -> Ragged:
     offsets = np.zeros(count + 2, np.int64)
     for value in rows.values:
         offsets[value + 2] += 1

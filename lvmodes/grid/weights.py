@@ -3,11 +3,12 @@
 import numpy as np
 
 from lvmodes.compiled import helper, kernel
-from lvmodes.grid.fan import WHOLE_CELL, minus, row
+from lvmodes.grid.fan import WHOLE_CELL
 from lvmodes.grid.isoparametric import MOST_NODES, Bases, fit_geometry, refine
 from lvmodes.grid.locate import Hits
 from lvmodes.grid.rows import Rows
 from lvmodes.readers.mesh import Cells
+from lvmodes.vectors import minus, row
 
 
 @kernel

@@ -55,9 +55,10 @@ class Centring:
                     "Use --center mean."
                 )
         centring = cls.of_groups(groups, train)
-        if centring is None or (center == "phase" and centring.count == train):
+        # A phase with one snapshot would be subtracted from itself.
+        if centring is None or (center == "phase" and centring.averaging.max() == 1):
             raise UsageError(
-                "--center phase needs more than one whole cycle of training snapshots."
+                "--center phase needs at least two whole cycles of training snapshots."
             )
         return centring
 

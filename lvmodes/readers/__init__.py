@@ -1,1 +1,1 @@
-"""Solver files, one module per format. Every format yields `lvmodes.readers.snapshot.Snapshot`."""
+"""Solver files. Each format gives `frame.Frame`s, and `survey` turns any into `Snapshot`s."""

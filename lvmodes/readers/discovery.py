@@ -1,80 +1,135 @@
-"""From what the user typed (files, folders, globs) to a series in one format."""
+"""From what the user typed (files, folders, globs) to the frames of one run, in one format."""
 
-import glob
-import os
 import re
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
-from lvmodes.errors import DataError, UsageError
+from lvmodes.errors import UsageError
+from lvmodes.readers.damage import read_input
 from lvmodes.readers.file_names import (
-    DATA,
-    SUFFIXES,
-    VTU,
+    FLUENT_CASES,
+    FLUENT_DATA,
+    Inputs,
+    common_name,
+    expand,
+    names_of,
     numeric_order,
-    run_of,
+    several_series,
     stem_of,
     suffix_of,
 )
-from lvmodes.readers.snapshot import Series
+from lvmodes.readers.frame import Frame
+from lvmodes.readers.points.table import is_table
 
-Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-
+FLUENT, OPENFOAM, TABLE, VTK = "Fluent", "OpenFOAM", "point list", "VTK"
+_READERS = {VTK: "vtk.frames", OPENFOAM: "openfoam.frames", "EnSight": "ensight.frames"}
+_READERS |= {"XDMF": "xdmf", TABLE: "points.frames"}
+_FORMATS = {
+    **dict.fromkeys((*FLUENT_CASES, *FLUENT_DATA), FLUENT),
+    **dict.fromkeys((".vtu", ".pvtu", ".pvd"), VTK),
+    **dict.fromkeys((".case", ".encas"), "EnSight"),
+    **dict.fromkeys((".xdmf", ".xmf"), "XDMF"),
+    ".foam": OPENFOAM,
+}
 _NOT_SNAPSHOTS = re.compile(r"_ave_\d+_\d+_\d+$|_ib_\d+$|_uris_.*_\d+$|^average_result")
-_FORMATS = "lvmodes reads .vtu files, and Fluent's .dat.h5 files with their .cas.h5"
+_KNOWN = (
+    "lvmodes reads .vtu, .pvtu and .pvd; Fluent's case and data files; text with columns of "
+    "coordinates; EnSight Gold; XDMF; and OpenFOAM cases"
+)
 
 
-def find_series(inputs: Inputs) -> tuple[Series, Path]:
-    """The series, and the path that names it: its folder, or what its files have in common."""
-    typed = [Path(i) for i in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    found = [file for path in typed for file in _expand(path)]
-    files = sorted(dict.fromkeys(found), key=numeric_order)
-    vtus, cases, data = ([f for f in files if suffix_of(f) == suffix] for suffix in SUFFIXES)
-    # A shell's `*.vtu` takes in the averages and valves that lie among the results.
-    vtus = [file for file in vtus if not _NOT_SNAPSHOTS.search(stem_of(file))] or vtus
-    where = " ".join(map(str, typed[:3])) + " ..." * (len(typed) > 3)
-    if vtus and data:
-        raise UsageError(f"{where} has both {VTU} and {DATA} files. Choose with a glob.")
-    if cases and not data and not vtus:
-        data = _data_of(cases)
-    if not (snapshots := vtus or data):
-        raise UsageError(f"{where} has no solver results: {_FORMATS}.")
-    runs = sorted({run_of(file) for file in snapshots})
+class Series(NamedTuple):
+    format: str
+    frames: list[Frame]
+    name: Path  # what a store is named after
+
+    @property
+    def files(self) -> list[Path]:
+        return list(dict.fromkeys(file for frame in self.frames for file in frame.files))
+
+
+def find_series(inputs: Inputs, workers: int) -> Series:
+    paths = expand(inputs)
+    where = " ".join(map(str, paths[:3])) + " ..." * (len(paths) > 3)
+    kind, files = _results_among([file for path in paths for file in _members(path)], where)
+    cases = [file for file in files if suffix_of(file) in FLUENT_CASES]
+    if kind == FLUENT:
+        files = [file for file in files if file not in cases] or _namesakes(cases)
+    runs = [name.run for name in names_of(files)]
     # Saves by hand have a name each, and their stored times order them.
-    if 1 < len(runs) < len(snapshots) and any(path.is_dir() for path in typed):
-        raise UsageError(
-            f"{where} holds several series ({', '.join(runs[:5])}). Choose one with a glob, such "
-            f"as '{typed[0] / max(runs, key=lambda run: '*' in run)}{suffix_of(snapshots[0])}'."
-        )
-    whole_folder = len(typed) == 1 and typed[0].is_dir()
-    common = stem_of(snapshots[0]) if len(snapshots) == 1 else runs[0].replace("*", "")
-    name = typed[0] if whole_folder else snapshots[0].with_name(common.strip("-_. ") or "data")
-    if vtus:
-        from lvmodes.readers.vtu import VtuSeries
+    if 1 < len(set(runs)) < len(files) and any(path.is_dir() for path in paths):
+        raise several_series(runs)
+    if kind == FLUENT:
+        from lvmodes.readers.fluent.frames import frames_of
 
-        return VtuSeries(vtus), name
-    from lvmodes.readers.fluent import FluentSeries
-
-    return FluentSeries(data, cases), name
+        frames = frames_of(files, cases, workers)
+    else:
+        frames = import_module(f"lvmodes.readers.{_READERS[kind]}").frames_of(files, workers)
+    return Series(kind, frames, common_name(paths, files or cases))
 
 
-def _expand(path: Path) -> list[Path]:
-    if path.is_dir():
-        members = [file for file in path.iterdir() if not file.name.startswith(".")]
-        return [file for file in members if suffix_of(file) and not file.is_dir()]
-    if path.exists():
-        if not suffix_of(path):
-            raise UsageError(f"{path} is not a solver result: {_FORMATS}.")
+def _is_foam_case(path: Path) -> bool:
+    return any((path / part / "constant/polyMesh").is_dir() for part in (".", "processor0"))
+
+
+def _members(path: Path) -> list[Path]:
+    if not path.is_dir() or _is_foam_case(path):
         return [path]
-    matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    if not matches:
-        raise UsageError(f"{path} does not exist, and matches no file.")
-    return [file for m in matches if m.is_dir() or suffix_of(m) for file in _expand(m)]
+    found = [file for file in path.iterdir() if not file.name.startswith(".") and not file.is_dir()]
+    return sorted(found, key=numeric_order)
 
 
-def _data_of(cases: Sequence[Path]) -> list[Path]:
-    data = [case.with_name(stem_of(case) + DATA) for case in cases]
-    for case, file in zip(cases, data, strict=True):
-        if not file.exists():
-            raise DataError(f"{case} is a mesh without values. Give its {DATA} files.")
-    return data
+def _format_of(file: Path) -> str | None:
+    if file.is_dir():
+        return OPENFOAM
+    if suffix_of(file) not in ("", ".dat"):
+        return _FORMATS[suffix_of(file)]
+    if not file.is_file():
+        return None
+    with file.open("rb") as stream:  # .dat is everyone's suffix, and an export may have none
+        start = stream.read(8192)
+    if suffix_of(file) and re.match(rb"\s*\(\d+ ", start):
+        return FLUENT
+    return TABLE if is_table(start) else None
+
+
+def _results_among(files: Sequence[Path], where: str) -> tuple[str, list[Path]]:
+    formats = {file: _format_of(file) for file in files}
+    # A damaged file shows no format, and must not drop out of its series unseen.
+    runs = {
+        file: (file.parent, name.run) for file, name in zip(files, names_of(files), strict=True)
+    }
+    known_runs = {runs[file]: kind for file, kind in formats.items() if kind}
+    case_stems = {stem_of(file) for file in files if suffix_of(file) in FLUENT_CASES}
+    by_format: dict[str, list[Path]] = {}
+    for file, kind in formats.items():
+        paired = FLUENT if suffix_of(file) and stem_of(file) in case_stems else None
+        if kind := kind or paired or known_runs.get(runs[file]):
+            by_format.setdefault(kind, []).append(file)
+    if not by_format:
+        if len(files) == 1:
+            read_input(files[0], 1)  # an empty file or an LFS pointer has its own message
+        raise UsageError(f"{where} holds no solver results: {_KNOWN}.")
+    if len(by_format) > 1 and all(suffix_of(f) in FLUENT_CASES for f in by_format.get(FLUENT, [])):
+        by_format.pop(FLUENT, None)  # the case beside its exports
+    if len(by_format) > 1:
+        by_format.pop(TABLE, None)  # probes and profiles beside the results
+    if len(by_format) > 1:
+        raise UsageError(f"{where} has both {' and '.join(by_format)} files. Choose with a glob.")
+    ((kind, found),) = by_format.items()
+    if kind == VTK:
+        # An index stands for the files that it lists; averages and valves are no snapshots.
+        found = next(
+            f for s in (".pvd", ".pvtu", ".vtu") if (f := [p for p in found if suffix_of(p) == s])
+        )
+        found = [file for file in found if not _NOT_SNAPSHOTS.search(stem_of(file))] or found
+    return kind, found
+
+
+def _namesakes(cases: Sequence[Path]) -> list[Path]:
+    """The data files of cases that were given alone; none unless each has one."""
+    options = [[case.with_name(stem_of(case) + suffix) for suffix in FLUENT_DATA] for case in cases]
+    found = [file for files in options for file in [f for f in files if f.exists()][:1]]
+    return found if len(found) == len(cases) else []

@@ -1,33 +1,124 @@
-"""What the name of a solver file says: its format, its run, and its step or time."""
+"""What the names of solver files say: their format, their run, and their step or time."""
 
+import glob
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-VTU, CASE, DATA = SUFFIXES = ".vtu", ".cas.h5", ".dat.h5"
-_LAST_NUMBER = r"(\d+(?:\.\d+)?(?:[eE][-+]\d+)?)(\D*)$"
+import numpy as np
+
+from lvmodes.errors import DataError, UsageError
+from lvmodes.spacing import odd_gaps
+
+Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+FLUENT_CASES = (".cas.h5", ".cas", ".cas.gz")
+FLUENT_DATA = (".dat.h5", ".dat", ".dat.gz")
+_OTHERS = (".vtu", ".pvtu", ".pvd", ".case", ".encas", ".xdmf", ".xmf", ".foam")
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:[eE][-+]\d+)?)")
+
+
+class Name(NamedTuple):
+    run: str  # with * for the number
+    number: str  # as it is written; empty if there is none
+
+
+def expand(inputs: Inputs) -> list[Path]:
+    """The paths that were typed, with globs replaced by their matches."""
+    typed = [Path(i) for i in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    paths = []
+    for path in typed:
+        matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        if not (found := list(matches)):
+            raise UsageError(f"{path} does not exist, and matches no file.")
+        paths += found
+    if not paths:
+        raise UsageError("No input was given.")
+    return sorted(dict.fromkeys(paths), key=numeric_order)
 
 
 def suffix_of(file: Path) -> str:
-    """One of `SUFFIXES`, in any letter case; else empty."""
-    return next((suffix for suffix in SUFFIXES if file.name.lower().endswith(suffix)), "")
+    """The suffix of a solver's format, from any letter case; else empty."""
+    known = (*FLUENT_CASES, *FLUENT_DATA, *_OTHERS)
+    return next((suffix for suffix in known if file.name.lower().endswith(suffix)), "")
 
 
 def stem_of(file: Path) -> str:
-    return file.name[: len(file.name) - len(suffix_of(file))]
-
-
-def number_in(file: Path) -> str | None:
-    """The last number in the name, as it is written."""
-    found = re.search(_LAST_NUMBER, stem_of(file))
-    return found[1] if found else None
-
-
-def run_of(file: Path) -> str:
-    """The name with * for its number. Fluent also counts the cases of a run: root-2-00100."""
-    case_number = r"(?:(?<=-)\d+-)?" if suffix_of(file) == DATA else ""
-    return re.sub(case_number + _LAST_NUMBER, r"*\2", stem_of(file), count=1)
+    """The last dot need not start a suffix: lv-5-6.0000 ends in a time."""
+    suffix = suffix_of(file) or (file.suffix if file.suffix[1:2].isalpha() else "")
+    return file.name[: len(file.name) - len(suffix)]
 
 
 def numeric_order(file: Path) -> list[str | int]:
     """A sort key under which 999 comes before 1000."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", str(file)))]
+
+
+def names_of(files: Sequence[Path]) -> list[Name]:
+    """Among names that differ only in their numbers, the step is the last number that varies."""
+    words = {file: _NUMBER.split(stem_of(file)) for file in files}
+    groups: dict[tuple[str, ...], list[list[str]]] = {}
+    for parts in words.values():
+        groups.setdefault(tuple(parts[::2]), []).append(parts)
+    places = {}
+    for text, group in groups.items():
+        numbers = range(1, len(group[0]), 2)
+        places[text] = [0, *numbers, *(i for i in numbers if len({p[i] for p in group}) > 1)][-1]
+    names = []
+    for file in files:
+        parts, place = words[file], places[tuple(words[file][::2])]
+        before, suffix = "".join(parts[:place]), file.name[len(stem_of(file)) :]
+        if suffix_of(file) in FLUENT_DATA:  # Fluent also counts the cases of a run: root-2-00100
+            before = re.sub(r"(?<=-)\d+-$", "", before)
+        run = f"{before}*{''.join(parts[place + 1 :])}{suffix}"
+        names.append(Name(run, parts[place]) if place else Name(file.name, ""))
+    return names
+
+
+def common_name(paths: Sequence[Path], files: Sequence[Path]) -> Path:
+    """What a store is named after: the one folder that was given, or the files' run."""
+    if len(paths) == 1 and paths[0].is_dir():
+        return paths[0]
+    name = files[0] if len(files) == 1 else Path(names_of(files)[0].run.replace("*", ""))
+    return files[0].with_name(stem_of(name).strip("-_. ") or "data")
+
+
+def places_in_series(files: Sequence[Path]) -> tuple[np.ndarray, bool]:
+    """The number in each name, and whether those are times and not steps."""
+    runs, numbers = zip(*names_of(files), strict=True)
+    if numbers == ("",):
+        return np.zeros(1), False
+    if "" in numbers:
+        raise DataError(
+            f"{files[numbers.index('')]} has no time and no step number, so its place in the "
+            "series is unknown. Leave it out, or number the files."
+        )
+    if len(set(runs)) > 1:
+        raise several_series(runs)
+    values = np.array([float(number) for number in numbers])
+    wholes, _, decimals = zip(*(number.partition(".") for number in numbers), strict=True)
+    if all(map(str.isdigit, numbers)):
+        return values, False
+    if len(set(wholes)) > 1 or wholes[0] == "0" or not all(map(str.isdigit, decimals)):
+        return values, True
+    # lv-1.25 and lv_1.5 are times, but lv2.9 and lv2.10 are steps of the run lv2.
+    steps = np.array([float(part) for part in decimals])
+    if (np.argsort(steps) == np.argsort(values)).all():
+        return (values, True) if re.search(r"(^|[-_])\*", runs[0]) else (steps, False)
+    even = [len(set(one)) == len(one) and not odd_gaps(np.sort(one)) for one in (steps, values)]
+    if even[0] == even[1]:
+        raise DataError(
+            f"The name {files[-1].name} can end in a time or in a step, and the order depends on "
+            "which. Number the files with whole numbers."
+        )
+    return (steps, False) if even[0] else (values, True)
+
+
+def several_series(runs: Sequence[str]) -> UsageError:
+    listed = sorted(set(runs), key=lambda run: (-runs.count(run), run))
+    return UsageError(
+        f"The files are of several series ({', '.join(listed[:5])}). Choose one with a glob, such "
+        f"as '{listed[0]}'."
+    )

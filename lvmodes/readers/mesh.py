@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lvmodes.compiled import kernel
-from lvmodes.errors import DataError
 from lvmodes.parallel import Memo
+from lvmodes.readers.damage import Damage
 from lvmodes.readers.elements import ELEMENTS, TYPE_COUNT
 from lvmodes.readers.ragged import Ragged
 
 _STANDARD_SHAPES = [ELEMENTS[kind].faces if kind in ELEMENTS else [] for kind in range(TYPE_COUNT)]
 _STANDARD_FACES = Ragged.of([face for faces in _STANDARD_SHAPES for face in faces])
-_NO_FACES = Ragged.of([])
+NO_FACES = Ragged.of([])
+_NO_ROWS = np.empty(0, np.int64)
 _MOST_DERIVED = 8
 
 
@@ -33,6 +34,10 @@ class Cells(NamedTuple):
     def standard(cls, nodes: Ragged, types: np.ndarray) -> "Cells":
         first_face = np.cumsum([0, *map(len, _STANDARD_SHAPES)])
         return cls(nodes, types.astype(np.int32), first_face, _STANDARD_FACES)
+
+    @classmethod
+    def none(cls) -> "Cells":
+        return cls.standard(NO_FACES, np.empty(0))
 
     def with_shapes(self, nodes: Ragged, first_face: np.ndarray, corners: Ragged) -> "Cells":
         """These cells, followed by more that have a shape each."""
@@ -54,21 +59,30 @@ class Topology:
     walls: Ragged  # the nodes of the boundary faces on which the file can hold values
     node_rows: np.ndarray | slice  # where the nodes lie in the file's arrays
     cell_rows: np.ndarray | slice
+    wall_rows: np.ndarray
     node_count: int
 
     @classmethod
     def compact(
-        cls, dimension: int, cells: Cells, cell_rows: np.ndarray | slice, walls: Ragged = _NO_FACES
+        cls,
+        dimension: int,
+        cells: Cells,
+        cell_rows: np.ndarray | slice,
+        walls: Ragged = NO_FACES,
+        wall_rows: np.ndarray = _NO_ROWS,
     ) -> "Topology":
-        """Renumber the nodes, leaving out those that no cell has."""
-        used = np.zeros(cells.nodes.values.max() + 1, bool)
+        """Renumber the nodes, leaving out those that no cell has, and the walls that touch them."""
+        if not len(cells.shape):
+            raise Damage("it has no fluid cells")
+        used = np.zeros(max(cells.nodes.values.max(), walls.values.max(initial=0)) + 1, bool)
         used[cells.nodes.values] = True
         if used.all():
-            return cls(dimension, cells, walls, slice(len(used)), cell_rows, len(used))
-        number = np.cumsum(used, dtype=np.int32) - 1
+            return cls(dimension, cells, walls, slice(len(used)), cell_rows, wall_rows, len(used))
+        kept = np.setdiff1d(np.arange(walls.rows), walls.owners()[~used[walls.values]])
+        walls, number = walls.take(kept), np.cumsum(used, dtype=np.int32) - 1
         cells = cells._replace(nodes=Ragged(cells.nodes.offsets, number[cells.nodes.values]))
-        walls = Ragged(walls.offsets, number[walls.values])
-        return cls(dimension, cells, walls, np.flatnonzero(used), cell_rows, int(used.sum()))
+        walls, node_rows = Ragged(walls.offsets, number[walls.values]), np.flatnonzero(used)
+        return cls(dimension, cells, walls, node_rows, cell_rows, wall_rows[kept], len(node_rows))
 
     @property
     def nbytes(self) -> int:
@@ -97,15 +111,23 @@ class Topology:
 class Mesh:
     topology: Topology
     points: np.ndarray  # (node, dimension), float64
+    wall: "Mesh | None" = None  # the true outline, where the cells only join scattered points
+
+    def scaled(self, factor: float) -> "Mesh":
+        if factor == 1:
+            return self
+        return Mesh(self.topology, factor * self.points, self.wall and self.wall.scaled(factor))
 
     @cached_property
     def extent(self) -> np.ndarray:
         """The lowest and the highest coordinate along each axis: (dimension, 2)."""
+        if self.wall:
+            return self.wall.extent
         extent = np.array([(axis.min(), axis.max()) for axis in self.points.T])
         if not np.isfinite(extent).all():
-            raise DataError("some coordinates of the mesh are NaN or infinite")
+            raise Damage("some coordinates of the mesh are NaN or infinite")
         if not np.ptp(extent, axis=1).all():
-            raise DataError("the cells are flat: they enclose nothing")
+            raise Damage("the cells are flat: they enclose nothing")
         return extent
 
 

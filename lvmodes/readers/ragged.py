@@ -19,6 +19,10 @@ class Ragged(NamedTuple):
         return cls(offsets, values.astype(np.int32, copy=False))
 
     @classmethod
+    def of_table(cls, table: np.ndarray) -> "Ragged":
+        return cls.sized(np.full(len(table), table.shape[1]), table.ravel())
+
+    @classmethod
     def of(cls, rows: Sequence[Sequence[int]]) -> "Ragged":
         return cls.sized([len(row) for row in rows], np.array([i for row in rows for i in row]))
 

@@ -1,28 +1,12 @@
-"""What every reader is asked for, and what it yields."""
+"""One instant of the fluid, whatever format it came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from lvmodes.readers.mesh import Mesh
-
-Value = TypeVar("Value")
-
-MOTIONS = ("auto", "fixed", "moving")
-DAMAGED_REMEDY = "Copy or export the file again, or leave it out."
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The user's choices. None leaves them to the reader."""
-
-    fields: list[str] | None  # as `lvmodes.fields.parse_fields` gives them
-    zones: list[str] | None
-    motion: str
-    workers: int  # how many meshes are in use at a time
 
 
 class Field(NamedTuple):
@@ -39,29 +23,10 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One instant. It holds no mesh and no values, so that thousands can be listed."""
-
-    file: Path
-    time: float | None
-    step: int | None  # as the file states it, not its name
+    label: str  # its file, for messages
     geometry: str  # equal only where the coordinates and the connectivity are
     extent: np.ndarray  # `Mesh.extent`
+    cells: int
     fields: list[str]
     mesh: Callable[[], Mesh]
     values: Callable[[], dict[str, Field]]
-
-
-class EachFile(Protocol):
-    """Calls a function on each of some files, in parallel."""
-
-    def __call__(self, function: Callable[[Path], Value], files: Sequence[Path]) -> list[Value]: ...
-
-
-class Series(Protocol):
-    """The files of one run, in one format."""
-
-    files: list[Path]  # all that are read, in no particular order
-    notes: list[str]
-
-    def survey(self, choice: Choice, each: EachFile) -> list[Snapshot]:
-        """Check every file for what can be known before its values are read."""

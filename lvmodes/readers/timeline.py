@@ -1,118 +1,159 @@
 """The order and the times of the snapshots: by stored time, else by step, never by spelling."""
 
+import itertools
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.readers.file_names import number_in
-from lvmodes.readers.snapshot import Snapshot
+from lvmodes.readers.file_names import names_of, places_in_series, several_series
+from lvmodes.readers.survey import Entry
+from lvmodes.spacing import odd_gaps, usual_gap
 
 _SAME_TIME = 1e-6  # of the usual gap
-_GAP_TOLERANCE = 0.25  # of the usual gap: more than any rounding, less than a missing snapshot
+_ROUNDING = 1e-3  # of the usual gap: a time that close to a limit or to a new time counts as it
+_MOST_TIMES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`dt` is the time between snapshots, from 0, and `solver_dt` the time per step number."""
+
+    dt: float | None = None
+    solver_dt: float | None = None
+    time_range: list[float | None] | None = None  # the first and the last time; None for no limit
+    stride: int = 1
+
+    def __post_init__(self) -> None:
+        if self.dt is not None and self.solver_dt is not None:
+            raise UsageError("Give --dt or --solver-dt, not both.")
+        if self.time_range is not None and (
+            len(self.time_range) != 2
+            or not all(limit is None or math.isfinite(limit) for limit in self.time_range)
+        ):
+            raise UsageError(
+                "--time-range takes a first and a last time, such as 8,10 or 8, alone."
+            )
 
 
 class Timeline(NamedTuple):
-    snapshots: list[Snapshot]
+    entries: list[Entry]
     times: np.ndarray
     time_is_step: bool
     notes: list[str]
 
 
-def arrange(snapshots: Sequence[Snapshot], dt: float | None, solver_dt: float | None) -> Timeline:
-    """`dt` is the time between snapshots, from 0. `solver_dt` is the time per step number."""
-    overridden = dt is not None or solver_dt is not None
-    stored = _stored([snapshot.time for snapshot in snapshots])
+class Blend(NamedTuple):
+    """A snapshot of the store: (1 - share) * snapshot[before] + share * snapshot[before + 1]."""
+
+    time: float
+    before: int
+    share: float = 0
+
+
+def arrange(entries: Sequence[Entry], timing: Timing) -> Timeline:
+    overridden = timing.dt is not None or timing.solver_dt is not None
+    stored = _stored([entry.header.time for entry in entries])
     if stored is not None and not np.isfinite(stored).all():
-        file = snapshots[np.isfinite(stored).argmin()].file
-        raise DataError(f"{file} has a time that is not a number. Leave it out.")
+        label = entries[np.isfinite(stored).argmin()].frame.label
+        raise DataError(f"{label} has a time that is not a number. Leave it out.")
     if stored is not None and overridden and not np.ptp(stored):
         stored = None  # saves of a steady solver, which the user puts on a time axis
-    steps, named_times = (
-        (None, None) if stored is not None and not solver_dt else _counts(snapshots)
-    )
-    known = named_times if stored is None else stored
+    steps, named = (None, None) if stored is not None and not timing.solver_dt else _counts(entries)
+    known = named if stored is None else stored
     keys = steps if known is None else known
-    if keys is None or (solver_dt and steps is None):
+    if keys is None or (timing.solver_dt and steps is None):
         raise UsageError("These files have no step numbers for --solver-dt. Give --dt instead.")
     order = np.argsort(keys, kind="stable")
-    ordered, times = [snapshots[i] for i in order], keys[order]
-    _refuse_duplicates(ordered, times, "step" if known is None else "time")
-    if dt is not None:
+    ordered, times = [entries[i] for i in order], keys[order]
+    if timing.dt is not None:
+        _refuse_duplicates(ordered, times, "step" if known is None else "time")
         _refuse_gaps(ordered, times)
-        times = dt * np.arange(len(times))
-    elif solver_dt is not None and steps is not None:
-        times = solver_dt * steps[order]
-        _refuse_duplicates(ordered, times, "time")
-    notes = []
-    if known is None and not overridden and len(times) > 1:
+        times = timing.dt * np.arange(len(times))
+    elif timing.solver_dt is not None and steps is not None:
+        times = timing.solver_dt * steps[order]
+    time_is_step, notes = known is None and not overridden, _join_runs(ordered)
+    if time_is_step and len(times) > 1:
         notes.append(
             "No time is stored, so the time axis counts steps. --dt or --solver-dt sets it."
         )
     elif stored is not None and not np.allclose(np.diff(times), np.diff(stored[order]), 0.01, 0):
         notes.append("The times that you gave replace other times that the files hold.")
-    return Timeline(ordered, times, known is None and not overridden, notes)
+    kept = _in_range(times, timing.time_range)
+    _refuse_duplicates([ordered[i] for i in kept], times[kept], "step" if time_is_step else "time")
+    kept = kept[:: timing.stride]
+    return Timeline([ordered[i] for i in kept], times[kept], time_is_step, notes)
+
+
+def blends(times: np.ndarray, step: float | None) -> list[Blend]:
+    """The snapshots themselves, or with a `step`, their linear interpolation onto even times."""
+    if step is None or len(times) == 1:
+        return [Blend(time, i) for i, time in enumerate(times.tolist())]
+    if (count := np.ptp(times) / step + _ROUNDING) >= _MOST_TIMES:
+        raise UsageError(f"--resample {step:g} gives over {_MOST_TIMES} snapshots. Raise it.")
+    even = times[0] + step * np.arange(int(count) + 1)
+    places = np.interp(even, times, np.arange(len(times)))
+    places = np.where(np.abs(places - np.rint(places)) < _SAME_TIME, np.rint(places), places)
+    return [Blend(t, int(p), p % 1) for t, p in zip(even.tolist(), places.tolist(), strict=True)]
+
+
+def _in_range(times: np.ndarray, limits: Sequence[float | None] | None) -> np.ndarray:
+    first, last = limits or (None, None)
+    slack = _ROUNDING * usual_gap(times)
+    after_first = times >= (-np.inf if first is None else first - slack)
+    kept = np.flatnonzero(after_first & (times <= (np.inf if last is None else last + slack)))
+    if not len(kept):
+        raise UsageError(
+            f"No snapshot lies in the --time-range: they run from {times[0]:g} to {times[-1]:g}."
+        )
+    return kept
 
 
 def _stored(values: Sequence[float | None]) -> np.ndarray | None:
     return None if None in values else np.array(values, np.float64)
 
 
-def _counts(snapshots: Sequence[Snapshot]) -> tuple[np.ndarray | None, np.ndarray | None]:
+def _counts(entries: Sequence[Entry]) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The step numbers, from inside the files or from their names; or the times in their names."""
-    steps = _stored([snapshot.step for snapshot in snapshots])
+    steps = _stored([entry.header.step for entry in entries])
     if steps is not None and steps.any():
         return steps, None
-    numbers = [number_in(snapshot.file) or "" for snapshot in snapshots]
-    if numbers == [""]:
-        return np.zeros(1), None
-    if "" in numbers:
-        raise DataError(
-            f"{snapshots[numbers.index('')].file} has no time and no step number, so its place "
-            "in the series is unknown. Leave it out, or number the files."
-        )
-    values = np.array([float(number) for number in numbers])
-    if all(number.isdigit() for number in numbers):
-        return values, None
-    wholes, _, parts = zip(*(number.partition(".") for number in numbers), strict=True)
-    if len(set(wholes)) > 1 or not all(part.isdigit() for part in parts):
-        return None, values
-    # lv_0.25 and lv_0.5 are times; lv2.9 and lv2.10 are steps of the run lv2.
-    steps = np.array([float(part) for part in parts])
-    same_order = (np.argsort(steps) == np.argsort(values)).all()
-    if _even(steps) or (same_order and not _even(values)):
+    if len(entries) > 1 and any(entry.frame.place for entry in entries):
         return steps, None
-    if _even(values):
-        return None, values
-    raise DataError(
-        f"The name {snapshots[-1].file.name} can end in a time or in a step, and the order "
-        "depends on which. Number the files with whole numbers."
+    places, are_times = places_in_series([entry.frame.file for entry in entries])
+    return (None, places) if are_times else (places, None)
+
+
+def _join_runs(entries: Sequence[Entry]) -> list[str]:
+    """Files of other names may continue a run. Two runs that overlap in time are not one."""
+    runs = [name.run for name in names_of([entry.frame.file for entry in entries])]
+    changes = sum(before != after for before, after in itertools.pairwise(runs))
+    if changes >= len(set(runs)):
+        raise several_series(runs)
+    return (
+        [f"The series joins {', '.join(dict.fromkeys(runs))}."]
+        if 0 < changes < len(runs) - 1
+        else []
     )
 
 
-def _even(values: np.ndarray) -> bool:
-    gaps = np.diff(np.sort(values))
-    return bool(np.allclose(gaps, gaps[:1], _GAP_TOLERANCE, 0))
-
-
-def _refuse_duplicates(snapshots: Sequence[Snapshot], times: np.ndarray, name: str) -> None:
+def _refuse_duplicates(entries: Sequence[Entry], times: np.ndarray, name: str) -> None:
     gaps = np.diff(times)
     for i in np.flatnonzero(gaps <= _SAME_TIME * np.ptp(times) / len(times))[:1]:
         steady = ", or give --dt to order them by name" * (name == "time" and not gaps.any())
         raise DataError(
-            f"{snapshots[i].file} and {snapshots[i + 1].file} have the same {name}, {times[i]:g}. "
-            f"Leave out the duplicate{steady}."
+            f"{entries[i].frame.label} and {entries[i + 1].frame.label} have the same {name}, "
+            f"{times[i]:g}. Leave out the duplicate{steady}."
         )
 
 
-def _refuse_gaps(snapshots: Sequence[Snapshot], positions: np.ndarray) -> None:
-    if not _even(positions):
-        gaps = np.diff(positions)
-        usual = np.sort(gaps)[(len(gaps) - 1) // 2]
-        i = int(np.abs(gaps - usual).argmax())
+def _refuse_gaps(entries: Sequence[Entry], places: np.ndarray) -> None:
+    for i in odd_gaps(places)[:1]:
         raise DataError(
-            f"--dt needs evenly spaced snapshots, but {snapshots[i].file} and "
-            f"{snapshots[i + 1].file.name} are {gaps[i]:g} apart, against the usual {usual:g}. "
-            "Add the missing files, or give --solver-dt."
+            f"--dt needs evenly spaced snapshots, but {entries[i].frame.label} and "
+            f"{entries[i + 1].frame.label} are {places[i + 1] - places[i]:g} apart, against the "
+            f"usual {usual_gap(places):g}. Add the missing files, or give --solver-dt."
         )

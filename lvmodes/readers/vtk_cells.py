@@ -1,14 +1,14 @@
 """From the cell arrays of a VTK unstructured grid to a topology."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lvmodes.compiled import kernel
-from lvmodes.errors import DataError
+from lvmodes.readers.damage import Damage
 from lvmodes.readers.elements import ELEMENTS, POLYGON, POLYHEDRON, VERTICES_AND_LINES
-from lvmodes.readers.mesh import Cells, Topology
+from lvmodes.readers.mesh import NO_FACES, Cells, Topology
 from lvmodes.readers.polyhedra import add_polyhedra
 from lvmodes.readers.ragged import Ragged, slices
 
@@ -18,6 +18,13 @@ _DIMENSION, _SIZE = np.full(256, _UNKNOWN, np.int8), np.zeros(256, np.int8)
 _DIMENSION[[*VERTICES_AND_LINES, POLYGON, POLYHEDRON]] = [*[0] * len(VERTICES_AND_LINES), 2, 3]
 for _kind, _element in ELEMENTS.items():
     _DIMENSION[_kind], _SIZE[_kind] = _element.dimension, len(_element.nodes)
+
+
+class Block(NamedTuple):
+    type: int
+    nodes: Ragged
+    faces: Ragged = NO_FACES  # of polyhedra, one after another
+    face_counts: np.ndarray | None = None
 
 
 class VtkCells(NamedTuple):
@@ -31,12 +38,14 @@ class VtkCells(NamedTuple):
         """From the arrays of the Cells section of one piece."""
         try:
             types = _within(arrays["types"], 256, "cell types").astype(np.uint8)
-            nodes = _rows(arrays["offsets"], _within(arrays["connectivity"], points, "cells"))
+            nodes = checked_rows(
+                arrays["offsets"], _within(arrays["connectivity"], points, "cells")
+            )
             if not len(types) == nodes.rows == cells:
-                raise DataError(f"it should have {cells} cells, and lists {len(types)}")
+                raise Damage(f"it should have {cells} cells, and lists {len(types)}")
             faces, cell_faces = _polyhedra(arrays, np.flatnonzero(types == POLYHEDRON), cells)
         except KeyError as name:
-            raise DataError(f"its cells lack the array {name}") from None
+            raise Damage(f"its cells lack the array {name}") from None
         _within(faces.values, points, "faces")
         expected, sizes = _SIZE[types], nodes.sizes
         if (
@@ -45,10 +54,30 @@ class VtkCells(NamedTuple):
             or (faces.sizes < 3).any()
             or (cell_faces.sizes < 4).any()
         ):
-            raise DataError("some cells have the wrong number of nodes or faces for their type")
+            raise Damage("some cells have the wrong number of nodes or faces for their type")
         if (sizes[types == POLYHEDRON] > _MOST_NODES).any():
-            raise DataError(f"a polyhedron has more than {_MOST_NODES} nodes")
+            raise Damage(f"a polyhedron has more than {_MOST_NODES} nodes")
         return cls(types, nodes, faces, cell_faces)
+
+    @classmethod
+    def of_blocks(cls, blocks: Sequence[Block], points: int) -> "VtkCells":
+        """Checked, from runs of cells of one type each."""
+        face_counts = [
+            np.zeros(block.nodes.rows, int) if block.face_counts is None else block.face_counts
+            for block in blocks
+        ]
+        faces = Ragged.joined(NO_FACES, *(block.faces for block in blocks))
+        nodes = Ragged.joined(*(block.nodes for block in blocks))
+        arrays = {
+            "types": np.repeat([block.type for block in blocks], [b.nodes.rows for b in blocks]),
+            "offsets": nodes.offsets[1:],
+            "connectivity": nodes.values,
+            "face_offsets": faces.offsets[1:],
+            "face_connectivity": faces.values,
+            "polyhedron_offsets": np.cumsum(np.concatenate(face_counts)),
+            "polyhedron_to_faces": np.arange(faces.rows),
+        }
+        return cls.checked(arrays, points, nodes.rows)
 
     @classmethod
     def joined(cls, pieces: Sequence["VtkCells"], points: Sequence[int]) -> "VtkCells":
@@ -73,36 +102,39 @@ class VtkCells(NamedTuple):
         dimensions = _DIMENSION[self.types]
         if dimensions.min() == _UNKNOWN:
             kind = self.types[dimensions.argmin()]
-            raise DataError(f"it has cells of VTK type {kind}, which lvmodes does not read")
+            raise Damage(f"it has cells of VTK type {kind}, which lvmodes does not read")
         if not (dimension := int(dimensions.max())):
-            raise DataError("it has only points or lines, which enclose no fluid")
+            raise Damage("it has only points or lines, which enclose no fluid")
         return dimension, dimensions == dimension
 
-    def topology(self, dimension: int, chosen: np.ndarray) -> Topology:
+    def topology(self, dimension: int, chosen: np.ndarray, *walls: Any) -> Topology:
+        """The `chosen` cells. `walls` are the last arguments of `Topology.compact`."""
         free_form = self.types == (POLYGON if dimension == 2 else POLYHEDRON)
         if chosen.all() and not free_form.any():
-            return Topology.compact(dimension, Cells.standard(self.nodes, self.types), slice(None))
+            return Topology.compact(
+                dimension, Cells.standard(self.nodes, self.types), slice(None), *walls
+            )
         standard, others = np.flatnonzero(chosen & ~free_form), np.flatnonzero(chosen & free_form)
         cells = Cells.standard(self.nodes.take(standard), self.types[standard])
         if len(others) and dimension == 2:
-            cells = add_polyhedra(cells, *_edges(self.nodes.take(others)), oriented=True)
+            cells = add_polyhedra(cells, *edges_of(self.nodes.take(others)), oriented=True)
         elif len(others):
             cell_faces = self.cell_faces.take(np.flatnonzero(chosen[free_form]))
             cells = add_polyhedra(cells, self.faces, cell_faces, oriented=False)
-        return Topology.compact(dimension, cells, np.concatenate([standard, others]))
+        return Topology.compact(dimension, cells, np.concatenate([standard, others]), *walls)
 
 
 def _within(indices: np.ndarray, count: int, what: str) -> np.ndarray:
     integral = indices.dtype.kind in "iu"
     if len(indices) and not (integral and 0 <= indices.min() <= indices.max() < count):
-        raise DataError(f"its {what} hold numbers that are out of range")
+        raise Damage(f"its {what} hold numbers that are out of range")
     return indices
 
 
-def _rows(ends: np.ndarray, values: np.ndarray) -> Ragged:
+def checked_rows(ends: np.ndarray, values: np.ndarray) -> Ragged:
     offsets = np.concatenate([[0], _within(ends, len(values) + 1, "offsets")], dtype=np.int64)
     if offsets[-1] != len(values) or (offsets[1:] < offsets[:-1]).any():
-        raise DataError("its offsets do not fit its connectivity")
+        raise Damage("its offsets do not fit its connectivity")
     return Ragged(offsets, values.astype(np.int32))
 
 
@@ -112,16 +144,16 @@ def _polyhedra(
     if not len(polyhedra):
         return Ragged.of([]), Ragged.of([])
     if "face_connectivity" in arrays:  # as VTK writes them from 9.4
-        faces = _rows(arrays["face_offsets"], arrays["face_connectivity"])
+        faces = checked_rows(arrays["face_offsets"], arrays["face_connectivity"])
         listed = _within(arrays["polyhedron_to_faces"], faces.rows, "polyhedra")
-        cell_faces = _rows(arrays["polyhedron_offsets"], listed)
+        cell_faces = checked_rows(arrays["polyhedron_offsets"], listed)
         if cell_faces.rows != cells:
-            raise DataError("its polyhedra do not fit its cells")
+            raise Damage("its polyhedra do not fit its cells")
         return faces, cell_faces.take(polyhedra)
     stream = _within(arrays["faces"], 2**31, "faces").astype(np.int64)
     counts, starts = _walk_faces(stream, len(polyhedra))
     if len(counts) < len(polyhedra):
-        raise DataError("its list of faces is damaged")
+        raise Damage("its list of faces is damaged")
     return slices(stream, starts, stream[starts - 1]), Ragged.sized(counts, np.arange(len(starts)))
 
 
@@ -146,10 +178,10 @@ def _walk_faces(stream: np.ndarray, polyhedra: int) -> tuple[np.ndarray, np.ndar
     return counts, starts[:faces]
 
 
-def _edges(polygons: Ragged) -> tuple[Ragged, Ragged]:
+def edges_of(polygons: Ragged) -> tuple[Ragged, Ragged]:
     """The nodes of each edge, and the edges of each polygon."""
     edges = np.arange(len(polygons.values), dtype=np.int32)
     following = edges + 1
     following[polygons.offsets[1:] - 1] = polygons.offsets[:-1]
     nodes = np.column_stack([polygons.values, polygons.values[following]])
-    return Ragged.sized(np.full(len(edges), 2), nodes.ravel()), Ragged(polygons.offsets, edges)
+    return Ragged.of_table(nodes), Ragged(polygons.offsets, edges)

@@ -1,22 +1,22 @@
-"""The main pass of `interpolate`: each surveyed snapshot is read, interpolated and written."""
+"""The main pass of `interpolate`: each planned snapshot is read, interpolated and written."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lvmodes.errors import DataError, ResourceError, about
+from lvmodes.errors import DataError, ResourceError
 from lvmodes.fields import VELOCITY
-from lvmodes.grid.cartesian import MOST_NODES, Grid, GridOptions
-from lvmodes.grid.transfer import Transfer, volume_of
+from lvmodes.grid.cartesian import MOST_NODES
+from lvmodes.grid.transfer import Transfer
 from lvmodes.parallel import Memo, ordered_map
 from lvmodes.progress import track
-from lvmodes.readers.mesh import Mesh
-from lvmodes.readers.snapshot import DAMAGED_REMEDY, Field, Snapshot
-from lvmodes.readers.timeline import Timeline
+from lvmodes.readers.damage import reading
+from lvmodes.readers.snapshot import Field, Snapshot
+from lvmodes.readers.timeline import Blend
 from lvmodes.resources import Resources
+from lvmodes.stages.planning import Plan
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record
 from lvmodes.store.snapshots import SnapshotWriter
@@ -30,129 +30,113 @@ _VOLUME_TOLERANCE = 0.02
 _COARSER = "choose a coarser grid with --shape or --spacing"
 
 
-class Units(NamedTuple):
-    """The factors on the stored coordinates and velocities."""
-
-    length: float
-    velocity: float
+class _OnGrid(NamedTuple):
+    fields: dict[str, np.ndarray]
+    mask: np.ndarray
+    facts: Facts
 
 
 class Gridding:
-    def __init__(self, timeline: Timeline, options: GridOptions, units: Units) -> None:
-        self._timeline, self._snapshots, self._units = timeline, timeline.snapshots, units
-        extents = units.length * np.array([snapshot.extent for snapshot in self._snapshots])
-        self._extent = np.column_stack([extents[..., 0].min(0), extents[..., 1].max(0)])
-        self._fields, first = self._snapshots[0].fields, self._snapshots[0]
-        mesh = first.mesh()
-        with about(first.file, DAMAGED_REMEDY):
-            self._volume = volume_of(mesh) * units.length ** len(self._extent)
-            if not self._volume:
-                raise DataError("its cells are flat: they enclose nothing")
-        topology = mesh.topology
-        # Tetrahedra outnumber their nodes, and the nodes of polyhedra outnumber them.
-        samples = min(topology.node_count, len(topology.cells.shape))
-        self._grid = Grid.chosen(options, self._extent, samples / self._volume)
-        self._mesh_bytes = topology.nbytes + 100 * (topology.node_count + len(topology.cells.shape))
-        self._nodes_per_cell = len(topology.cells.nodes.values) / len(topology.cells.shape)
-
-    def write(self, draft: Draft, resources: Resources) -> Record:
-        """Fill `draft` with the snapshots that it lacks, and return the results."""
-        workers = self._fitting_workers(draft, resources)
-        grid, facts = self._grid, draft.logged()
-        writer = SnapshotWriter(draft, self._timeline.times, grid.coordinates, self._fields)
-        transfers: Memo[Transfer] = Memo(workers)
-
-        def write_one(index: int) -> Facts:
-            snapshot = self._snapshots[index]
-            fields = snapshot.values()
-            ranges = {name: self._range(snapshot, name, field) for name, field in fields.items()}
-            transfer = transfers.get(
-                snapshot.geometry, lambda: Transfer(self._mesh(snapshot), grid)
-            )
-            with about(snapshot.file, DAMAGED_REMEDY):
-                found = transfer(self._in_units(fields))
-            known = {
-                "ranges": ranges,
-                "cells": transfer.cells,
-                "mesh_volume": found.mesh_volume,
-                "mask_volume": np.count_nonzero(found.mask) * grid.spacing.prod(),
-                "inexact": found.inexact,
-            }
-            writer.write(index, found.fields, found.mask, known)
-            return known
-
-        def write_batch(batch: list[int]) -> dict[int, Facts]:
-            return {index: write_one(index) for index in batch}
-
-        with track("Interpolating", len(self._snapshots) - len(facts)) as advance:
-            for written in ordered_map(write_batch, self._batches(facts, workers), workers):
-                facts |= written
-                advance(len(written))
-        return self._results([facts[index] for index in range(len(self._snapshots))])
-
-    def _mesh(self, snapshot: Snapshot) -> Mesh:
-        mesh, scale = snapshot.mesh(), self._units.length
-        return mesh if scale == 1 else replace(mesh, points=scale * mesh.points)
-
-    def _in_units(self, fields: Mapping[str, Field]) -> Mapping[str, Field]:
-        scale = self._units.velocity
-        if scale == 1:
-            return fields
-        return {name: f.scaled(scale) if name in VELOCITY else f for name, f in fields.items()}
-
-    def _range(self, snapshot: Snapshot, name: str, field: Field) -> list[float]:
-        scale = self._units.velocity if name in VELOCITY else 1
-        limits = [scale * float(field.values.min()), scale * float(field.values.max())]
-        on_walls = () if field.on_walls is None else scale * np.abs(field.on_walls)
-        if not np.abs(limits).max() < _LARGEST_VALUE or np.any(
-            np.greater(on_walls, _LARGEST_VALUE)
-        ):
-            raise DataError(
-                f"{snapshot.file}: {name} is NaN or infinite in the fluid, as when a run diverges. "
-                "Leave out the files from there on."
-            )
-        return limits
-
-    def _fitting_workers(self, draft: Draft, resources: Resources) -> int:
-        """Refuse a grid that the disk or the memory cannot hold."""
-        grid, fields = self._grid, len(self._fields)
-        fluid = min(self._volume / grid.spacing.prod(), grid.size)
-        # Ghost nodes compress to almost nothing.
-        per_snapshot = (4 * fields + 1) * (fluid + grid.size / 200)
-        draft.require_space(len(self._snapshots) * per_snapshot, _COARSER)
+    def __init__(self, plan: Plan, draft: Draft, resources: Resources) -> None:
+        """Refuses a grid that the disk or the memory cannot hold."""
+        self._plan, self._draft, grid = plan, draft, plan.grid
+        draft.require_space(plan.disk_bytes, _COARSER)
         job = f"A grid of {' x '.join(map(str, grid.shape))} nodes"
         if grid.size > MOST_NODES:
             raise ResourceError(f"{job} is past the limit of {MOST_NODES} in all: {_COARSER}.")
-        weights = fluid * (36 + 8 * self._nodes_per_cell)
-        values = grid.size * (1 + 4 * 4 * math.ceil(fields / 4)) + 8 * fluid
-        each = 2 * self._mesh_bytes + 2 * weights + values
-        return resources.workers_within(shared=0, each=each, job=job, remedy=_COARSER)
+        each = plan.bytes_per_worker
+        self._workers = resources.workers_within(shared=0, each=each, job=job, remedy=_COARSER)
+        self._transfers: Memo[Transfer] = Memo(self._workers)
+        self._recent: Memo[_OnGrid] = Memo(2 * self._workers if plan.settings.resample else 0)
 
-    def _batches(self, done: Mapping[int, Facts], workers: int) -> list[list[int]]:
-        """Runs of snapshots on one geometry, so that its weights are worked out once."""
+    def write(self) -> Record:
+        """Fill the draft with the snapshots that it lacks, and return the results."""
+        plan, facts = self._plan, self._draft.logged()
+        times = np.array([blend.time for blend in plan.blends])
+        writer = SnapshotWriter(self._draft, times, plan.grid.coordinates, plan.fields)
+
+        def write_batch(batch: list[int]) -> dict[int, Facts]:
+            written = {}
+            for index in batch:
+                fields, mask, written[index] = self._blended(plan.blends[index])
+                writer.write(index, fields, mask, written[index])
+            return written
+
+        with track("Interpolating", len(times) - len(facts)) as advance:
+            for written in ordered_map(write_batch, self._batches(facts), self._workers):
+                facts |= written
+                advance(len(written))
+        return self._results([facts[index] for index in range(len(times))])
+
+    def _blended(self, blend: Blend) -> _OnGrid:
+        """Between two snapshots the nearer gives the mask, and the values where only it has any."""
+        if not blend.share:
+            return self._on_grid(blend.before)
+        near, far = self._on_grid(blend.before), self._on_grid(blend.before + 1)
+        near, far, share = (
+            (near, far, blend.share) if blend.share <= 0.5 else (far, near, 1 - blend.share)
+        )
+        weight = np.float32(share) * (near.mask & far.mask)
+        fields = {
+            name: one + weight * (far.fields[name] - one) for name, one in near.fields.items()
+        }
+        return near._replace(fields=fields)
+
+    def _on_grid(self, index: int) -> _OnGrid:
+        return self._recent.get(index, lambda: self._interpolated(self._plan.snapshots[index]))
+
+    def _interpolated(self, snapshot: Snapshot) -> _OnGrid:
+        grid, settings = self._plan.grid, self._plan.settings
+        fields = snapshot.values()
+        if (scale := settings.velocity_scale) != 1:
+            fields = {
+                name: f.scaled(scale) if name in VELOCITY else f for name, f in fields.items()
+            }
+        ranges = ranges_of(snapshot, fields)
+        transfer = self._transfers.get(
+            snapshot.geometry, lambda: Transfer(snapshot.mesh().scaled(settings.length_scale), grid)
+        )
+        with reading(snapshot.label):
+            found = transfer(fields)
+        facts = {
+            "ranges": ranges,
+            "mesh_volume": found.mesh_volume,
+            "mask_volume": np.count_nonzero(found.mask) * grid.spacing.prod(),
+            "inexact": found.inexact,
+        }
+        return _OnGrid(found.fields, found.mask, facts)
+
+    def _batches(self, done: Mapping[int, Facts]) -> list[list[int]]:
+        """Runs of snapshots on one geometry, so that its weights are worked out once.
+
+        Resampled ones run in the order of time instead, since neighbours share their sources.
+        """
+        plan, resampled = self._plan, self._plan.settings.resample
         groups: dict[str, list[int]] = {}
-        for index, snapshot in enumerate(self._snapshots):
+        for index, blend in enumerate(plan.blends):
             if index not in done:
-                groups.setdefault(snapshot.geometry, []).append(index)
-        even_share = math.ceil(len(self._snapshots) / (_BATCHES_PER_WORKER * workers))
-        size = 1 if len(groups) == 1 else min(even_share, _LONGEST_BATCH)
+                key = "" if resampled else plan.snapshots[blend.before].geometry
+                groups.setdefault(key, []).append(index)
+        even_share = math.ceil(len(plan.blends) / (_BATCHES_PER_WORKER * self._workers))
+        size = 1 if len(groups) == 1 and not resampled else min(even_share, _LONGEST_BATCH)
         return [
             group[i : i + size] for group in groups.values() for i in range(0, len(group), size)
         ]
 
     def _results(self, facts: list[Facts]) -> Record:
-        grid, cells = self._grid, [one["cells"] for one in facts]
+        plan, grid = self._plan, self._plan.grid
         mesh, mask = (
             np.array([one[key] for one in facts]) for key in ("mesh_volume", "mask_volume")
         )
         if not mask.any():
-            box = ",".join(f"{bound:.6g}" for bound in self._extent.ravel())
+            box = ",".join(f"{bound:.6g}" for bound in plan.extent.ravel())
             raise DataError(
-                f"No node of the grid lies in the fluid of {self._snapshots[0].file}, which has "
+                f"No node of the grid lies in the fluid of {plan.snapshots[0].label}, which has "
                 f"the bounds {box}. Choose other --bounds or a finer grid."
             )
-        notes = []
-        if not grid.encloses(self._extent):
+        ranges = {name: np.array([one["ranges"][name] for one in facts]) for name in plan.fields}
+        notes = list(plan.notes)
+        if not grid.encloses(plan.extent):
             notes.append("The bounds leave out part of the fluid, so the mask has less volume.")
         elif (worst := np.abs(mask / mesh - 1).max()) > _VOLUME_TOLERANCE:
             notes.append(
@@ -160,19 +144,44 @@ class Gridding:
                 "wall better."
             )
         if any(one["inexact"] for one in facts):
-            notes.append("Where the mesh is one cell thick, values are constant across it.")
-        ranges = {name: np.array([one["ranges"][name] for one in facts]) for name in self._fields}
+            notes.append(
+                "Some cells have no neighbours to give a slope, as in a mesh one cell thick or "
+                "one whose cells share no nodes. Values are constant across those."
+            )
+        varies = np.any(
+            [np.ptp(ranges[name], axis=1) for name in VELOCITY if name in ranges], axis=0
+        )
+        if varies.any() and not varies[0]:
+            notes.append(
+                "The first snapshot has a uniform velocity, as an initial guess does. "
+                "--time-range leaves it out."
+            )
         return {
-            "fields": self._fields,
+            "fields": plan.fields,
             "ranges": {name: [limits.min(), limits.max()] for name, limits in ranges.items()},
-            "times": self._timeline.times.tolist(),
-            "time_is_step": self._timeline.time_is_step,
+            "times": [blend.time for blend in plan.blends],
+            "time_is_step": plan.timeline.time_is_step,
+            "period": plan.settings.period,
             "shape": list(grid.shape),
             "bounds": grid.bounds.ravel().tolist(),
             "spacing": grid.spacing.tolist(),
-            "cells": [min(cells), max(cells)],
-            "meshes": len({snapshot.geometry for snapshot in self._snapshots}),
+            "cells": plan.cells,
+            "meshes": plan.meshes,
             "mesh_volume": mesh.tolist(),
             "mask_volume": mask.tolist(),
             "notes": notes,
         }
+
+
+def ranges_of(snapshot: Snapshot, fields: Mapping[str, Field]) -> dict[str, list[float]]:
+    """The lowest and the highest value of each field in the fluid, which must be finite."""
+    ranges = {}
+    for name, field in fields.items():
+        ranges[name] = [float(field.values.min()), float(field.values.max())]
+        on_walls = np.abs(() if field.on_walls is None else field.on_walls)
+        if not np.abs(ranges[name]).max() < _LARGEST_VALUE or (on_walls > _LARGEST_VALUE).any():
+            raise DataError(
+                f"{snapshot.label}: {name} is NaN, infinite or undefined in the fluid, as when a "
+                "run diverges. Leave out the snapshots from there on."
+            )
+    return ranges

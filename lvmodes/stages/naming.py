@@ -1,11 +1,16 @@
 """Default output names, which carry the settings that change the result."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from lvmodes.fields import VELOCITY, quantity_of
+
+_PREFIXES = {"shape": "", "spacing": "h", "bounds": "box", "solver_dt": "sdt", "time_range": "t"}
+_PREFIXES |= {"fields": "", "motion": "", "array": "", "axes": ""}
 
 
 def beside(source: Path, tags: Sequence[str | None]) -> Path:
@@ -31,3 +36,17 @@ def fields_tag(fields: Sequence[str], stored: Sequence[str]) -> str | None:
         return None
     whole = bool(velocity) and list(fields[: len(velocity)]) == velocity
     return "+".join([quantity_of("u"), *fields[len(velocity) :]] if whole else fields)
+
+
+def setting_tags(settings: Any) -> list[str]:
+    """A tag for each field of the dataclass `settings` that does not have its default."""
+    tags = []
+    for field in dataclasses.fields(settings):
+        if (value := getattr(settings, field.name)) != field.default:
+            values = value if isinstance(value, list) else [value]
+            words = [v if isinstance(v, str) else "" if v is None else f"{v:.12g}" for v in values]
+            joint = "x" if field.name == "shape" else "+" if isinstance(values[0], str) else "_"
+            tags.append(
+                _PREFIXES.get(field.name, field.name.removesuffix("_scale")) + joint.join(words)
+            )
+    return tags

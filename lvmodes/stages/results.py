@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from lvmodes.modal.scores import Scores
 
 
@@ -32,3 +34,18 @@ class ScoredResult(Result):
     @property
     def mse(self) -> dict[str, float]:
         return self.scores["mse"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SnapshotResult(Result):
+    """A snapshot store that was made from other programs' files."""
+
+    reused: bool  # the store was finished already
+    fields: list[str]
+    ranges: dict[str, list[float]]  # of each field in the fluid, over all snapshots
+    times: np.ndarray
+    time_is_step: bool  # no time is known, and `times` counts steps
+    period: float | None
+    shape: list[int]
+    bounds: list[float]  # the first and the last node of each axis in turn
+    spacing: list[float]

@@ -98,6 +98,9 @@ class SlabStream:
             fluid_nodes += fluid
             for quantity, gram in partial.items():
                 _accumulate(grams, quantity, gram)
+        if self.source.nan_marks_ghosts and not fluid_nodes.all():
+            time = self.source.times[fluid_nodes.argmin()]
+            raise DataError(f"{self.source.path} is all NaN at time {time:g}. Leave that time out.")
         return Moments(grams, self.centring, train, fluid_nodes)
 
     def _products(self, slab: int) -> tuple[dict[str, Gram], list[int]]:

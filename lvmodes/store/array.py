@@ -88,6 +88,10 @@ class StoredArray:
             else None
         )
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.metadata["dimension_names"], self.shape, strict=True))
+
     def files(self) -> list[Path]:
         """The metadata file and every shard that the whole array must have."""
         counts = (-(-size // shard) for size, shard in zip(self.shape, self.shard, strict=True))

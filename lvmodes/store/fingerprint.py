@@ -1,6 +1,7 @@
 """Fingerprints of sets of files, which survive a copy and change with any byte."""
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +26,7 @@ def digest_of_file(path: Path) -> str:
 
 
 class Fingerprint:
-    """The fingerprint of `files`, whose paths below `root` (else their names) count too.
+    """The fingerprint of `files`, whose paths below `root` (else their common folder) count too.
 
     The digest reads every byte. The stamp only asks the file system for sizes and change times,
     and while it equals the stamp in `earlier`, so does the digest: a rerun reads nothing.
@@ -40,7 +41,9 @@ class Fingerprint:
         known: Mapping[Path, str] | None = None,
     ) -> None:
         self.files, self.root = files, root
-        self._labels = [str(file.relative_to(root)) if root else file.name for file in files]
+        base = root or Path(os.path.commonpath([file.absolute().parent for file in files]))
+        skipped = len(base.absolute().parts)
+        self._labels = ["/".join(file.absolute().parts[skipped:]) for file in files]
         self._workers, self._earlier, self._known = workers, earlier, dict(known or {})
         stats = [file.stat() for file in files]
         changes = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
@@ -67,5 +70,9 @@ class Fingerprint:
 
     def describe(self) -> dict[str, Any]:
         """What a store records. Folder names stay out: they can carry a patient's name."""
-        names = [self.root.resolve().name] if self.root else self._labels
+        names = (
+            [self.root.resolve().name]
+            if self.root
+            else [*dict.fromkeys(file.name for file in self.files)]
+        )
         return {"names": names, "digest": self.digest, "stamp": self.stamp}

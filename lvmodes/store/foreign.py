@@ -15,6 +15,8 @@ from lvmodes.store.tiling import Region, Shape, slab_shape
 
 # Their chunks may span all of space, and are then decoded once per slab: so slabs are large.
 _SLAB_VALUES = 256_000_000
+_SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "milliseconds": 1e-3}
+_SECONDS |= {"microseconds": 1e-6, "nanoseconds": 1e-9}
 
 
 class ForeignSnapshots(Snapshots):
@@ -29,6 +31,11 @@ class ForeignSnapshots(Snapshots):
         }
         with zarr.config.set(pipeline):
             dataset = self._open()
+        standard = {
+            name: str(name).lower() for name in dataset.data_vars if name in ("U", "V", "W", "P")
+        }
+        self._stored_names = {new: old for old, new in standard.items() if new not in dataset}
+        dataset = dataset.rename_vars({old: new for new, old in self._stored_names.items()})
         axes = [axis for axis in AXES if axis in dataset.dims]
         self._dims = ("time", *axes)
         self.fields = [
@@ -43,20 +50,26 @@ class ForeignSnapshots(Snapshots):
             )
         if "mask" in dataset and not set(dataset["mask"].dims) <= set(self._dims):
             raise DataError(f"{path}: mask must lie over {self._dims}, not {dataset['mask'].dims}.")
-        self.times = np.asarray(dataset["time"], np.float64)
+        self.times = self._times(dataset["time"])
         if (np.diff(self.times) < 0).any():
             dataset, self.times = dataset.sortby("time"), np.sort(self.times)
         if not np.isfinite(self.times).all() or (np.diff(self.times) == 0).any():
             raise DataError(f"{path} has duplicate or missing times. Give each snapshot its own.")
-        self._dataset = dataset
+        self._dataset, self.nan_marks_ghosts = dataset, "mask" not in dataset
         self.coordinates = {axis: np.asarray(dataset[axis], np.float64) for axis in axes}
+        # A store that was derived from one of ours keeps its period while it keeps its times.
         inherited = dataset.attrs.get("lvmodes", {}).get("results", {})
-        self.period = inherited.get("period")
-        self.time_is_step = "time" not in dataset.coords or inherited.get("time_is_step", False)
+        same_times = np.isin(self.times, inherited.get("times", self.times)).all()
+        self.period = inherited.get("period") if same_times else None
+        self.time_is_step = "time" not in dataset.coords or bool(
+            same_times and inherited.get("time_is_step")
+        )
 
     def read(self, field: str, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
         values = self._load(field, region, times)
-        fluid = self.read_mask(region, times) if "mask" in self._dataset else ~np.isnan(values)
+        # Without a mask, a NaN that the other fields do not share stays, for the caller to refuse.
+        own = field == self._masking_array()
+        fluid = ~np.isnan(values) if own else self.read_mask(region, times)
         whole = fluid.all() and values.dtype.kind == "f"
         return values if whole else np.where(fluid, values, np.float32(0))
 
@@ -75,6 +88,13 @@ class ForeignSnapshots(Snapshots):
             self._dataset[name] = self._decoded(name, self._dataset.variables[name])
         self._held = True
         return size
+
+    def _times(self, time: xarray.DataArray) -> np.ndarray:
+        """Dates and durations become seconds."""
+        if time.dtype.kind not in "fiu":
+            raise DataError(f"The times of {self.path} are not numbers. Replace them with xarray.")
+        unit = str(time.attrs.get("units", "")).partition(" ")[0]
+        return np.asarray(time, np.float64) * _SECONDS.get(unit, 1)
 
     def _masking_array(self) -> str:
         return next(name for name in ("mask", "u", self.fields[0]) if name in self._dataset)
@@ -115,6 +135,7 @@ class ForeignSnapshots(Snapshots):
         try:
             return variable.load()
         except (ValueError, RuntimeError, OSError) as error:
+            folder = self.path / str(self._stored_names.get(name, name))
             raise DataError(
-                f"{self.path / name} is damaged or unreadable: {error}. Write it again."
-            ) from error
+                f"{folder} is damaged or unreadable: {error}. Write it again."
+            ) from None

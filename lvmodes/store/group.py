@@ -10,9 +10,21 @@ import numpy as np
 from lvmodes.errors import DataError, UsageError
 from lvmodes.store.array import METADATA, StoredArray, damaged, read_metadata
 from lvmodes.store.fingerprint import Fingerprint
+from lvmodes.store.tiling import slabs
 
 FORMAT_VERSION = 1
 AXES = ("x", "y", "z")
+_KEYS = (
+    "kind",
+    "command",
+    "settings",
+    "seed",
+    "versions",
+    "inputs",
+    "arrays",
+    "contents",
+    "results",
+)
 Record = dict[str, Any]
 StorePath = str | os.PathLike[str]
 
@@ -53,17 +65,32 @@ class Store:
     def coordinates(self) -> dict[str, np.ndarray]:
         return {axis: self[axis].read() for axis in AXES if axis in self}
 
-    def fingerprint(self, workers: int = 1) -> Fingerprint:
+    def fingerprint(self, workers: int = 1, verify: bool = False) -> Fingerprint:
+        """An error if a file has changed. Unless told to `verify`, unchanged dates are trusted."""
         files = [file for name in self._arrays for file in self[name].files()]
+        contents = self.record["contents"]
         try:
-            return Fingerprint(files, workers, self.path, earlier=self.record["contents"])
+            found = Fingerprint(files, workers, self.path, earlier=None if verify else contents)
         except FileNotFoundError as error:
             raise damaged(error.filename, "is missing") from None
+        if found.digest != contents["digest"]:
+            for name in self._arrays:  # name the file, if its own checksums show the change
+                for shard in slabs(self[name].shape, self[name].shard):
+                    self[name].read(shard)
+            raise damaged(self.path, "has changed since it was written")
+        return found
 
 
 def draft_path(path: Path) -> Path:
     """Where the store `path` lies until it is whole."""
     return path.with_name(f"{path.name}.partial")
+
+
+def is_store(path: Path) -> bool:
+    """Finished or not, and whoever wrote it."""
+    return draft_path(path).exists() or any(
+        (path / name).is_file() for name in (METADATA, ".zgroup")
+    )
 
 
 def require_group(path: Path) -> None:
@@ -84,6 +111,9 @@ def own_record(path: Path) -> Record | None:
     record = read_metadata(path).get("attributes", {}).get("lvmodes")
     if not isinstance(record, dict):
         return None
+    finished = record.get("finished") and record.get("format_version") == FORMAT_VERSION
+    if not {"format_version", *(_KEYS if finished else ["finished"])} <= set(record):
+        raise damaged(path / METADATA, "lacks part of its record")
     # xarray copies our record into the stores that users derive from ours, but not our encoding.
     current = record["format_version"] <= FORMAT_VERSION
     if record["finished"] and current and _derived(path):

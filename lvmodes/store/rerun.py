@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lvmodes import __version__
 from lvmodes.errors import DataError, UsageError
-from lvmodes.store.array import METADATA, damaged
+from lvmodes.store.array import METADATA
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, Store, draft_path, own_record
 
@@ -57,18 +57,32 @@ def _reusable(path: Path, request: Request, force: bool, workers: int) -> Record
     """The results of a finished store that answers `request`. None if `path` may be written."""
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return None
+    if force and _looks_ours(path):
+        return None
     record = own_record(path)
     if record is None:
         raise _not_ours(path)
-    if force:
-        return None
     if difference := _difference(record, request):
         raise UsageError(
             f"{path} exists and {difference}. Choose another -o, or replace it with --force."
         )
-    if not Store(path, request.kind).fingerprint(workers).matches(record["contents"]):
-        raise damaged(path, "has changed since it was written")
+    Store(path, request.kind).fingerprint(workers)
     return record["results"]
+
+
+def _looks_ours(path: Path) -> bool:
+    """Whether `--force` may replace `path`: it is ours, if damaged, and holds nothing else."""
+    try:
+        record = own_record(path)
+    except DataError:
+        return any(path.glob("time/c.0"))  # no other program names its chunks so
+    members = {member.name for member in path.iterdir()} if record else set()
+    if record and (added := members - {METADATA, *record.get("arrays", members)}):
+        raise UsageError(
+            f"{path} holds {min(added)}, which lvmodes did not write and --force would delete. "
+            "Move it out, or choose another -o."
+        )
+    return record is not None
 
 
 def _clear_unless_resumable(draft: Path, request: Request, force: bool) -> None:

@@ -31,6 +31,7 @@ class Snapshots(ABC):
     period: float | None
     coordinates: dict[str, np.ndarray]
     fields: list[str]
+    nan_marks_ghosts = False  # there is no mask
 
     @property
     def shape(self) -> Shape:
@@ -57,7 +58,7 @@ class Snapshots(ABC):
 
     def select(self, fields: str | Sequence[str]) -> list[str]:
         """The stored fields that a `--fields` list means."""
-        has_third = VELOCITY[2] in self.fields or len(self.shape) == 3
+        has_third = VELOCITY[2] in self.fields or (len(self.shape) == 3 and min(self.shape) > 1)
         selected = []
         for name in expand_velocity(parse_fields(fields), 3 if has_third else 2):
             found = (

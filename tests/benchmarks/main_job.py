@@ -60,11 +60,22 @@ def write_tetrahedra(folder, moving):
     return files
 
 
-def interpolate(work, folder, files):
-    mine = ours("interpolate", *files, "--shape", "64,64,128", "-o", folder / "ours.zarr")
+def interpolate(work, folder, files, sampler="vtu", inputs=None, repeats=3):
+    """`inputs` are ours, if they are not the peer's `files`."""
+    mine = ours(
+        "interpolate",
+        *(inputs or files),
+        "--shape",
+        "64,64,128",
+        "-o",
+        folder / "ours.zarr",
+        repeats=repeats,
+    )
     ours_store = zarr.open_group(folder / "ours.zarr", mode="r")
     bounds = [ours_store[axis][:][[0, -1]].tolist() for axis in "xyz"]
-    peer = run(PEERS, "interpolate", folder / "peer.zarr", json.dumps([bounds, SHAPE]), *files)
+    peer = run(
+        PEERS, "interpolate", folder / "peer.zarr", sampler, json.dumps([bounds, SHAPE]), *files
+    )
     peer_store = zarr.open_group(folder / "peer.zarr", mode="r")
     (mask, other_mask), (u, other_u) = (
         (ours_store[k][-1], peer_store[k][-1]) for k in ("mask", "u")
@@ -99,7 +110,7 @@ def polyhedra(folder):
     files = [
         copy_pair(case, folder, f"elbow-1-{step:05d}", step / 10, step) for step in range(FILES)
     ]
-    interpolate(f"interpolate, 17,822 Fluent polyhedra, {FILES} files", folder, files)
+    interpolate(f"interpolate, 17,822 Fluent polyhedra, {FILES} files", folder, files, "polyhedra")
 
 
 def write_store(folder, count, shape):

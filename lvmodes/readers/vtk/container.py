@@ -1,4 +1,4 @@
-"""The container of a `.vtu` file: its XML, and the arrays inside or after it.
+"""The container of a `.vtu` or `.vtp` file: its XML, and the arrays inside or after it.
 
 VTK's reader is not used. It answers a damaged file with an empty mesh or a crash, keeps the
 wrong one of two arrays of one name, and cannot skip the mesh of a file whose mesh is known.
@@ -17,7 +17,7 @@ import lz4.block
 import numpy as np
 import pybase64
 
-from lvmodes.errors import DataError
+from lvmodes.readers.damage import Damage, open_input, reading
 from lvmodes.store.fingerprint import digest_of
 
 Bytes = bytes | bytearray | memoryview
@@ -54,76 +54,78 @@ class Piece:
     arrays: dict[str, dict[str, Array]] = field(default_factory=dict)
 
 
-class VtuFile:
-    """Raises a `DataError` with the bare cause if the file is damaged."""
+class VtkFile:
+    """`pieces` are those that have cells. Errors name the file."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, kind: str = "UnstructuredGrid") -> None:
+        self._path, self._kind = path, kind
         self.pieces: list[Piece] = []
-        self.field_data: dict[str, Array] = {}
+        self._field_data: dict[str, Array] = {}
         self._open_tags: list[str] = []
         self._last_array: Array | None = None
         self._appended: list[Array] = []
         self._appended_encoding: str | None = None
-        with path.open("rb") as stream:
-            if not stream.peek(1):
-                raise DataError("it is empty")
-            self._map = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        self._bytes = memoryview(self._map)
-        if self._map[:40].startswith(b"version https://git-lfs"):
-            raise DataError("it is a Git LFS pointer, not the data")
-        if b"</VTKFile>" not in self._map[-_TAIL_BYTES:]:
-            raise DataError("it is truncated, or not a VTK XML file: the closing tag is missing")
-        try:
-            self._parse()
-        except (expat.ExpatError, LookupError, ValueError) as error:
-            raise DataError(f"its XML is damaged ({error})") from None
-        if not sum(piece.cells for piece in self.pieces):
-            raise DataError("it has no cells")
+        with reading(path):
+            with open_input(path) as stream:
+                self._map = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            self._bytes = memoryview(self._map)
+            if b"</VTKFile>" not in self._map[-_TAIL_BYTES:]:
+                raise Damage("it is truncated, or not a VTK XML file: the closing tag is missing")
+            try:
+                self._parse()
+            except expat.ExpatError as error:
+                raise Damage(f"its XML is damaged ({error})") from None
+        self.pieces = [piece for piece in self.pieces if piece.cells]
+
+    def time(self) -> float | None:
+        stored = self._field_data.get("TimeValue")
+        times = self.read(stored) if stored else np.empty(0)
+        # Through its text, so that a float32 time of 0.1 is not 0.10000000149.
+        return float(str(times[0])) if len(times) else None
 
     def widths(self, section: str) -> dict[str, int]:
         """The number of components of each numeric array of a section."""
-        arrays = next(piece for piece in self.pieces if piece.cells).arrays.get(section, {})
+        arrays = self.pieces[0].arrays.get(section, {})
         return {name: array.width for name, array in arrays.items() if array.type in _NUMBER_TYPES}
 
-    def digest(self, section: str, name: str | None = None) -> str:
-        """A hash of one array or a whole section as it is encoded, which costs no decoding."""
-        arrays = [
-            array
-            for piece in self.pieces
-            for array in piece.arrays.get(section, {}).values()
-            if name in (None, array.name)
-        ]
+    def digest(self, section: str) -> str:
+        """A hash of a section as it is encoded, which costs no decoding."""
+        arrays = [a for piece in self.pieces for a in piece.arrays.get(section, {}).values()]
         layout = repr([(p.points, p.cells) for p in self.pieces] + [a.type for a in arrays])
         return digest_of(layout.encode(), *(self._bytes[a.start : a.stop] for a in arrays))
 
     def table(self, section: str, name: str) -> np.ndarray:
         """An array of Points, PointData or CellData over all pieces: (rows, components)."""
         parts = []
-        for piece in (piece for piece in self.pieces if piece.cells):
-            if (array := piece.arrays.get(section, {}).get(name)) is None:
-                raise DataError(f"a piece of it lacks the array {name}")
-            values, rows = self.read(array), piece.cells if section == "CellData" else piece.points
-            if len(values) != rows * array.width:
-                raise DataError(f"its array {name} has {len(values)} values for {rows} rows")
-            parts.append(values.reshape(rows, array.width))
-        if len({part.shape[1] for part in parts}) > 1:
-            raise DataError(f"its pieces differ in the components of {name}")
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        with reading(self._path):
+            for piece in self.pieces:
+                if (array := piece.arrays.get(section, {}).get(name)) is None:
+                    raise Damage(f"it lacks the array {name}")
+                values = self.read(array)
+                rows = piece.cells if section == "CellData" else piece.points
+                if len(values) != rows * array.width:
+                    raise Damage(f"its array {name} has {len(values)} values for {rows} rows")
+                parts.append(values.reshape(rows, array.width))
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def read(self, array: Array) -> np.ndarray:
         """All values of one array, flat."""
+        with reading(self._path):
+            try:
+                return self._decode(array)
+            except (ValueError, OverflowError, *_DECODING_ERRORS) as error:
+                raise Damage(f"its array {array.name} is damaged ({error})") from None
+
+    def _decode(self, array: Array) -> np.ndarray:
+        if array.type not in _NUMBER_TYPES:
+            raise ValueError(f"{array.type} is not a type of number")
+        dtype = np.dtype(array.type.lower())
         content: Bytes = self._bytes[array.start : array.stop]
-        try:
-            if array.type not in _NUMBER_TYPES:
-                raise ValueError(f"{array.type} is not a type of number")
-            dtype = np.dtype(array.type.lower())
-            if array.format == "ascii":
-                return np.array(bytes(content).split(), dtype)
-            if array.format == "binary" or self._appended_encoding == "base64":
-                content = self._from_base64(array.start, array.stop)
-            values = np.frombuffer(self._unpack(content), self._byte_order + dtype.str[1:])
-        except (ValueError, OverflowError, *_DECODING_ERRORS) as error:
-            raise DataError(f"its array {array.name} is damaged ({error})") from None
+        if array.format == "ascii":
+            return np.array(bytes(content).split(), dtype)
+        if array.format == "binary" or self._appended_encoding == "base64":
+            content = self._from_base64(array.start, array.stop)
+        values = np.frombuffer(self._unpack(content), self._byte_order + dtype.str[1:])
         return values.astype(dtype, copy=False)
 
     def _from_base64(self, start: int, stop: int) -> Bytes:
@@ -192,7 +194,8 @@ class VtuFile:
         elif not self._open_tags:
             raise ValueError("it does not start with VTKFile")
         elif tag == "Piece":
-            counts = [int(attributes[f"NumberOf{name}"]) for name in ("Points", "Cells")]
+            cells = "Polys" if self._kind == "PolyData" else "Cells"
+            counts = [int(attributes[f"NumberOf{name}"]) for name in ("Points", cells)]
             if min(counts) < 0:
                 raise ValueError("a count is negative")
             self.pieces.append(Piece(counts[0], counts[1]))
@@ -212,13 +215,13 @@ class VtuFile:
         else:
             self._last_array = array
         if section == "FieldData":
-            self.field_data[name] = array
+            self._field_data[name] = array
         else:
             self.pieces[-1].arrays.setdefault(section, {})[name] = array
 
     def _read_settings(self, attributes: dict[str, str]) -> None:
-        if attributes["type"] != "UnstructuredGrid":
-            raise DataError(f"it holds {attributes['type']}, not an UnstructuredGrid")
+        if attributes["type"] != self._kind:
+            raise Damage(f"it holds {attributes['type']}, not {self._kind}")
         self._byte_order = ">" if attributes.get("byte_order") == "BigEndian" else "<"
         bytes_per_word = {"UInt32": 4, "UInt64": 8}[attributes.get("header_type", "UInt32")]
         self._header_type = np.dtype(f"{self._byte_order}u{bytes_per_word}")

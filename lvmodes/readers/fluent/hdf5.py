@@ -1,6 +1,5 @@
-"""The container of Fluent's `.cas.h5` and `.dat.h5` files: sections of arrays, and settings."""
+"""HDF5 as Fluent uses it: sections of arrays, and settings as text."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,28 +8,18 @@ import deflate
 import h5py
 import numpy as np
 
-from lvmodes.errors import DataError, about
-from lvmodes.readers.snapshot import DAMAGED_REMEDY
+from lvmodes.readers.damage import Damage, open_input, reading
 from lvmodes.store.fingerprint import digest_of
 
-_BEST_COMPRESSION = 1100  # of gzip, so a dataset that claims more has a damaged header
+BEST_COMPRESSION = 1100  # of gzip, so a dataset that claims more has a damaged header
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[h5py.File]:
     """Any fault that shows inside this block is reported as damage to `path`."""
-    with about(path, DAMAGED_REMEDY), path.open("rb") as stream:
-        if stream.read(40).startswith(b"version https://git-lfs"):
-            raise DataError("it is a Git LFS pointer, not the data")
-        try:
-            # A running Fluent or a cluster's file system can refuse HDF5's lock.
-            with h5py.File(path, "r", locking=False) as file:
-                yield file
-        except (OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
-            cause = " ".join(str(error).strip("'\"").split())
-            raise DataError(
-                f"it is truncated, damaged or not written by Fluent ({cause})"
-            ) from None
+    # A running Fluent or a cluster's file system can refuse HDF5's lock.
+    with reading(path), open_input(path), h5py.File(path, "r", locking=False) as file:
+        yield file
 
 
 def number(item: h5py.HLObject, attribute: str) -> int:
@@ -39,7 +28,9 @@ def number(item: h5py.HLObject, attribute: str) -> int:
 
 def sections(group: h5py.Group) -> list[tuple[range, h5py.HLObject]]:
     """The members of `group`, each with the cells, faces or nodes that it covers, from 0."""
-    found = [(range(number(s, "minId") - 1, number(s, "maxId")), s) for s in group.values()]
+    # h5py holds its lock while it iterates, and an error midway would leave it locked for good.
+    members = list(group.values())
+    found = [(range(number(s, "minId") - 1, number(s, "maxId")), s) for s in members]
     return sorted(found, key=lambda section: section[0].start)
 
 
@@ -47,7 +38,7 @@ def assemble(group: h5py.Group, target: np.ndarray) -> np.ndarray:
     """Copy each section of `group` into its rows of `target`."""
     for rows, dataset in sections(group):
         if rows.start < 0 or rows.stop > len(target) or len(dataset) != len(rows):
-            raise DataError(f"its section {dataset.name} does not fit its mesh")
+            raise Damage(f"its section {dataset.name} does not fit its mesh")
         target[rows.start : rows.stop] = read(dataset)
     return target
 
@@ -58,8 +49,8 @@ def read(dataset: h5py.Dataset) -> np.ndarray:
     Fluent writes each as one gzip chunk. HDF5 would inflate it at a third of this speed, and
     under a lock that all threads share.
     """
-    if dataset.nbytes > _BEST_COMPRESSION * dataset.id.get_storage_size():
-        raise DataError(f"its array {dataset.name} is incomplete")
+    if dataset.nbytes > BEST_COMPRESSION * dataset.id.get_storage_size():
+        raise Damage(f"its array {dataset.name} is incomplete")
     filters = dataset.id.get_create_plist().get_nfilters()
     if dataset.chunks != dataset.shape or dataset.compression != "gzip" or filters != 1:
         return dataset[()]
@@ -67,7 +58,7 @@ def read(dataset: h5py.Dataset) -> np.ndarray:
     try:
         raw = chunk if skipped else deflate.zlib_decompress(chunk, dataset.nbytes)
     except deflate.DeflateError:
-        raise DataError(f"its array {dataset.name} is damaged") from None
+        raise Damage(f"its array {dataset.name} is damaged") from None
     return np.frombuffer(raw, dataset.dtype).reshape(dataset.shape)
 
 
@@ -95,13 +86,3 @@ def digest(group: h5py.Group) -> str:
 def text(group: h5py.Group, name: str) -> str:
     """A dataset that holds one string; empty if there is none."""
     return np.ravel(group[name][()])[0].decode(errors="replace") if name in group else ""
-
-
-def variable(settings: str, name: str) -> float | None:
-    """The number in `(name 0.25)`. The dotted pair `(name . 0.25)` is a history, and is skipped."""
-    found = re.search(rf"\({re.escape(name)} ([-+]?\.?\d[^ ()]*)\)", settings)
-    return float(found[1]) if found else None
-
-
-def switched_on(settings: str, name: str) -> bool:
-    return bool(re.search(rf"\({re.escape(name)} (\. )?#t\)", settings))

@@ -1,0 +1,132 @@
+"""A series of files of gridded arrays, one after another in time."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lvmodes.errors import DataError, UsageError
+from lvmodes.readers.array_files import open_arrays
+from lvmodes.readers.file_names import places_in_series
+from lvmodes.readers.tensor import TIME, Tensor
+from lvmodes.spacing import odd_gaps
+
+Batch = list[tuple[int, list[np.ndarray]]]  # the number of each snapshot, and its variables
+
+
+@dataclass(frozen=True)
+class ImportSettings:
+    """The options of `lvmodes.import_` that decide its result."""
+
+    array: list[str] | None = None
+    axes: list[str] | None = None
+    fields: list[str] | None = None
+    spacing: float | None = None
+    bounds: list[float] | None = None
+    dt: float | None = None
+    period: float | None = None
+    length_scale: float = 1
+    velocity_scale: float = 1
+
+
+class GriddedSeries:
+    def __init__(self, files: list[Path], settings: ImportSettings, scratch: Path) -> None:
+        self.settings, self._scratch, self.notes = settings, scratch, list[str]()
+        with self._opened(files[0]) as first:
+            self.arrays, self.axes, self.whole_bytes = first.names, first.axes, first.whole_bytes
+            self.fields, self._space = first.fields(settings.fields), first.space
+            nodes, dt = self._nodes(first), settings.dt or first.scalar("dt")
+        # An axis that runs backwards, like the rows of an image, is turned round.
+        self._turns = tuple(slice(None, None, 1 if v[0] <= v[-1] else -1) for v in nodes.values())
+        self.coordinates = {axis: np.sort(values) for axis, values in nodes.items()}
+        counts, stored = {}, {}
+        for file in files:
+            with self._opened(file) as tensor:
+                self._require_alike(tensor, files[0], nodes)
+                counts[file] = tensor.sizes[TIME]
+                if not settings.dt and (times := tensor.coordinate(TIME)) is not None:
+                    stored[file] = times
+        self.time_is_step = len(stored) < len(files) and not dt
+        if len(stored) == len(files):
+            self.files = sorted(files, key=lambda file: stored[file][0])
+            self.times = np.concatenate([stored[file] for file in self.files])
+        else:
+            self.files, self.times = _by_name(files, counts, dt)
+        if not (np.diff(self.times) > 0).all() or not np.isfinite(self.times).all():
+            raise DataError(f"The times of {files[0]} do not ascend. Correct them, or give --dt.")
+        if self.time_is_step and len(self.times) > 1:
+            self.notes.append("No time is stored, so the time axis counts frames. --dt sets it.")
+        self._starts = np.cumsum([0, *(counts[file] for file in self.files)]).tolist()
+
+    def file_of(self, index: int) -> Path:
+        return self.files[np.searchsorted(self._starts, index, side="right") - 1]
+
+    def batches(self, size: int, done: Collection[int]) -> Iterator[Batch]:
+        """The snapshots that are not `done`, read up to `size` at a time."""
+        for file, first, end in zip(self.files, self._starts, self._starts[1:], strict=False):
+            with self._opened(file) as tensor:
+                for start in range(first, end, size):
+                    if wanted := [i for i in range(start, min(start + size, end)) if i not in done]:
+                        variables = tensor.read(slice(start - first, start - first + size))
+                        batch = [
+                            (i, [v[i - start][self._turns] for v in variables]) for i in wanted
+                        ]
+                        del variables
+                        yield batch
+
+    @contextmanager
+    def _opened(self, file: Path) -> Iterator[Tensor]:
+        with open_arrays(file, self._scratch) as stored:
+            yield Tensor(file, stored, self.settings.array, self.settings.axes)
+
+    def _nodes(self, tensor: Tensor) -> dict[str, np.ndarray]:
+        spacing, bounds = self.settings.spacing, self.settings.bounds
+        nodes: dict[str, np.ndarray] = {}
+        if bounds is not None and len(bounds) != 2 * len(tensor.space):
+            raise UsageError(
+                f"The grid is {len(tensor.space)}D: --bounds takes a pair for each axis."
+            )
+        for i, (axis, size) in enumerate(tensor.space.items()):
+            if bounds is not None or spacing is not None:
+                ends = bounds[2 * i : 2 * i + 2] if bounds else [0, (size - 1) * (spacing or 0)]
+                nodes[axis] = np.linspace(ends[0], ends[1], size)
+            elif (stored := tensor.coordinate(axis)) is None:
+                nodes[axis] = np.arange(size) * self.settings.length_scale
+                note = f"No {axis} is stored, so it counts nodes. --spacing or --bounds sets it."
+                self.notes += [note] * (note not in self.notes)
+            elif (np.diff(stored) > 0).all() or (np.diff(stored) < 0).all():
+                nodes[axis] = stored * self.settings.length_scale
+            else:
+                raise DataError(
+                    f"The {axis} of {tensor.path} neither ascends nor descends. Sort it."
+                )
+        return nodes
+
+    def _require_alike(self, tensor: Tensor, first: Path, nodes: dict[str, np.ndarray]) -> None:
+        alike = tensor.space == self._space and tensor.fields(self.settings.fields) == self.fields
+        if not alike or not all(map(np.allclose, self._nodes(tensor).values(), nodes.values())):
+            raise DataError(
+                f"{tensor.path} and {first} differ in their grid or their fields. Give the files "
+                "of one series."
+            )
+
+
+def _by_name(
+    files: list[Path], counts: dict[Path, int], dt: float | None
+) -> tuple[list[Path], np.ndarray]:
+    """Single frames keep the numbers in their names, so that a missing one shows."""
+    count = sum(counts.values())
+    if len(files) == 1:
+        return files, np.arange(count) * (dt or 1.0)
+    places, _ = places_in_series(files)
+    ordered, places = [files[i] for i in np.argsort(places)], np.sort(places)
+    if not dt and count == len(files):
+        return ordered, places
+    for i in odd_gaps(places)[:1] if np.diff(places).all() else [np.diff(places).argmin()]:
+        raise DataError(
+            f"The numbers of {ordered[i]} and {ordered[i + 1].name} break the even order of the "
+            "series. Add the missing files, or leave out the duplicate."
+        )
+    return ordered, np.arange(count) * (dt or 1.0)

@@ -1,0 +1,166 @@
+"""Frames from the time folders of an OpenFOAM case."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lvmodes.errors import DataError, UsageError
+from lvmodes.parallel import Memo
+from lvmodes.readers.damage import Damage, read_input
+from lvmodes.readers.file_names import numeric_order
+from lvmodes.readers.frame import Array, Frame, Header, Zones, chosen_zones
+from lvmodes.readers.mesh import Topology
+from lvmodes.readers.openfoam import mesh
+from lvmodes.readers.openfoam.mesh import CONNECTIVITY, Layout, MeshFiles, opened
+from lvmodes.store.fingerprint import digest_of
+
+_TIME = re.compile(r"-?\d+(\.\d*)?([eE][-+]?\d+)?")
+_FIELD_WIDTHS = {"volScalarField": 1, "volVectorField": 3}
+_NOT_WALLS = ("processor", "cyclic", "empty", "wedge")
+_HEADER_BYTES = 8192
+
+
+def frames_of(paths: Sequence[Path], workers: int) -> list[Frame]:
+    """`paths` is the case's folder, or the `.foam` file in it."""
+    cases = {path if path.is_dir() else path.parent for path in paths}
+    if len(cases) > 1:
+        raise UsageError(f"{' and '.join(map(str, sorted(cases)[:2]))} are two cases. Give one.")
+    (case,) = cases
+    roots = sorted(case.glob("processor[0-9]*"), key=numeric_order)
+    if not roots or set(_times(roots[0])) <= set(_times(case)):
+        roots = [case]
+    if any(case.glob("processors[0-9]*")) and len(_times(case)) < 2:
+        raise DataError(f"{case} is decomposed in the collated format. Run reconstructPar on it.")
+    shared = _Shared(workers)
+    parts = [_files_in(root / "constant/polyMesh") for root in roots]
+    frames = []
+    for time in _times(roots[0]) or ["constant"]:
+        parts = [
+            files | _files_in(root / time / "polyMesh")
+            for files, root in zip(parts, roots, strict=True)
+        ]
+        for files, root in zip(parts, roots, strict=True):
+            if missing := {"points", *CONNECTIVITY[:-1]} - set(files):
+                raise DataError(f"{root}/constant/polyMesh lacks {min(missing)}. Copy it again.")
+        frames.append(FoamFrame([root / time for root in roots], parts, shared))
+    solved = [frame for frame in frames if frame is not frames[0] or not frame.is_initial_guess()]
+    return [*(solved or frames)]
+
+
+class _Shared:
+    """What the frames of a case work out once, by the files that it comes from."""
+
+    def __init__(self, workers: int) -> None:
+        self.digests: Memo[str] = Memo(4096)
+        self.layouts: Memo[list[Layout]] = Memo(2 * workers)
+
+
+class FoamFrame(Frame):
+    def __init__(self, folders: list[Path], parts: list[MeshFiles], shared: _Shared) -> None:
+        self.file, self._parts, self._shared = folders[0], parts, shared
+        self._folders, self._fields = folders, [_files_in(folder) for folder in folders]
+        used = [files[n] for files in parts for n in ("points", *CONNECTIVITY) if n in files]
+        self.files = [*(file for fields in self._fields for file in fields.values()), *used]
+
+    def is_initial_guess(self) -> bool:
+        """The uniform velocity that a run starts from is no result."""
+        velocity = self._fields[0].get("U")
+        start = read_input(velocity, _HEADER_BYTES) if velocity else b""
+        return self.file.name == "0" and not re.search(rb"internalField\s+nonuniform", start)
+
+    def header(self) -> Header:
+        arrays = {}
+        for name, path in self._fields[0].items():
+            if name in ("U", "p") or (
+                path.stat().st_size and b"FoamFile" in read_input(path, _HEADER_BYTES)
+            ):
+                with opened(path, _HEADER_BYTES) as file:
+                    arrays[name] = _FIELD_WIDTHS.get(file.kind, 0)
+        return Header(
+            self._key(CONNECTIVITY),
+            self._key(["points"]),
+            {name: width for name, width in arrays.items() if width},
+            float(self.file.name) if _TIME.fullmatch(self.file.name) else None,
+        )
+
+    def topology(self, zones: Zones) -> Topology:
+        chosen = zones and chosen_zones(self.file.parent, self.zones(), zones)
+        return mesh.read_topology(self._parts, self._layouts(), chosen)
+
+    def points(self) -> np.ndarray:
+        return np.concatenate(mesh.read_points(self._parts))
+
+    def zones(self) -> dict[str, str]:
+        counts: dict[str, int] = {}
+        for files in self._parts:
+            for name, cells in mesh.read_zones(files).items():
+                counts[name] = counts.get(name, 0) + len(cells)
+        return {name: f"{count} cells" for name, count in counts.items()}
+
+    def arrays(self, names: Sequence[str], topology: Topology) -> dict[str, Array]:
+        return {name: self._array(name, topology.wall_rows) for name in names}
+
+    def _array(self, name: str, walls: np.ndarray) -> Array:
+        tables, on_walls, start = [], None, 0
+        for folder, fields, layout in zip(
+            self._folders, self._fields, self._layouts(), strict=True
+        ):
+            with opened(fields.get(name, folder / name)) as file:
+                entries, width = file.entries(closing=""), _FIELD_WIDTHS[file.kind]
+                tables.append(_values(entries["internalField"], layout.cells, width))
+                on_walls = np.full((len(walls), width), np.nan) if on_walls is None else on_walls
+                for patch in layout.patches:
+                    entry = entries["boundaryField"].get(patch.name, {})
+                    value = (
+                        ["uniform", *"0" * width]
+                        if entry.get("type") == ["noSlip"]
+                        else entry.get("value")
+                    )
+                    first, last = np.searchsorted(
+                        walls - start, (patch.faces.start, patch.faces.stop)
+                    )
+                    if value and first < last and not patch.kind.startswith(_NOT_WALLS):
+                        rows = walls[first:last] - start - patch.faces.start
+                        on_walls[first:last] = _values(value, len(patch.faces), width)[rows]
+            start += layout.faces
+        return Array(np.concatenate(tables), False, on_walls)
+
+    def _layouts(self) -> list[Layout]:
+        key = tuple(files[name] for files in self._parts for name in ("owner", "boundary"))
+        return self._shared.layouts.get(key, lambda: list(map(mesh.read_layout, self._parts)))
+
+    def _key(self, names: Sequence[str]) -> str:
+        def digest(path: Path) -> str:
+            with opened(path) as file:
+                return file.digest()
+
+        paths = [files[name] for files in self._parts for name in names if name in files]
+        return digest_of(*(self._shared.digests.get(p, partial(digest, p)).encode() for p in paths))
+
+
+def _values(words: list[Any], count: int, width: int) -> np.ndarray:
+    if words[0] == "uniform":
+        return np.broadcast_to(
+            np.array([w for w in words[1:] if w not in "()"], float), (count, width)
+        )
+    if not isinstance(words[-1], np.ndarray) or words[-1].shape != (count, width):
+        raise Damage(f"a list of its values does not fit the {count} cells or faces of its mesh")
+    return words[-1]
+
+
+def _times(root: Path) -> list[str]:
+    names = [path.name for path in root.iterdir() if _TIME.fullmatch(path.name) and path.is_dir()]
+    return sorted(names, key=float)
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return {
+        file.name.removesuffix(".gz"): file
+        for file in files
+        if file.is_file() and file.name[0] != "."
+    }

@@ -1,0 +1,111 @@
+"""Frames from lists of points. Their cells are the simplices that join them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lvmodes.errors import DataError
+from lvmodes.parallel import Memo
+from lvmodes.readers.damage import read_input
+from lvmodes.readers.frame import Array, Frame, Header, Zones, chosen_zones
+from lvmodes.readers.mesh import Topology
+from lvmodes.readers.names import find_columns, plain
+from lvmodes.readers.planes import flat_axes
+from lvmodes.readers.points.outline import fill
+from lvmodes.readers.points.table import Heading, read_table
+from lvmodes.readers.welding import point_keys
+from lvmodes.store.fingerprint import digest_of
+
+_ROW_COUNTERS = ("nodenumber", "cellnumber")
+
+
+class _Cloud(NamedTuple):
+    """Each point once, in an order that does not depend on that of the rows."""
+
+    key: str
+    points: np.ndarray
+    columns: dict[str, np.ndarray]
+    units: dict[str, str]
+    rows: int
+
+
+def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
+    clouds: Memo[_Cloud] = Memo(workers)
+    units: dict[str, tuple[str, Path]] = {}
+    return [PointFrame(file, clouds, units) for file in files]
+
+
+class PointFrame(Frame):
+    has_cells = False
+
+    def __init__(
+        self, file: Path, clouds: Memo[_Cloud], units: dict[str, tuple[str, Path]]
+    ) -> None:
+        self.file, self.files, self._clouds, self._units = file, [file], clouds, units
+
+    def header(self) -> Header:
+        cloud = self._cloud()
+        for name, unit in cloud.units.items():
+            first, file = self._units.setdefault(name, (unit, self.file))
+            if unit != first:
+                raise DataError(
+                    f"{self.file} gives {name} in {unit}, and {file.name} in {first}. Export all "
+                    "of them in one unit."
+                )
+        repeats = f"Some of the {cloud.rows} rows repeat a point. The first of them counts."
+        notes = (repeats,) * (cloud.rows > len(cloud.points))
+        return Header(cloud.key, cloud.key, dict.fromkeys(cloud.columns, 1), notes=notes)
+
+    def topology(self, zones: Zones) -> Topology:
+        chosen_zones(self.file, {}, zones or [])
+        points = self._cloud().points
+        spanning = np.delete(points, flat_axes(points), axis=1)
+        spread = np.linalg.svd(spanning - spanning.mean(axis=0), compute_uv=False)
+        if len(spread) < 2 or len(points) <= spanning.shape[1] or spread[-1] < 1e-5 * spread[0]:
+            raise DataError(
+                f"The points of {self.file} lie on a line or a slanted plane. Export a volume, or "
+                "a plane at one x, y or z."
+            )
+        return fill(spanning)
+
+    def points(self) -> np.ndarray:
+        return self._cloud().points
+
+    def arrays(self, names: Sequence[str], topology: Topology) -> dict[str, Array]:
+        return {name: Array(self._cloud().columns[name][:, None], True) for name in names}
+
+    def _cloud(self) -> _Cloud:
+        return self._clouds.get(self.file, self._read)
+
+    def _read(self) -> _Cloud:
+        heading, values = read_table(read_input(self.file))
+        keys, rows = np.unique(point_keys(values[:, heading.coordinates]), return_index=True)
+        count, values = len(values), values[rows]
+        columns: dict[str, np.ndarray] = {}
+        for i, name in enumerate(heading.names):
+            if i not in heading.coordinates and plain(name) not in _ROW_COUNTERS:
+                if name in columns and not np.array_equal(columns[name], values[:, i], True):
+                    raise DataError(f"{self.file} has two different columns {name}. Remove one.")
+                columns[name] = values[:, i]
+        return _Cloud(
+            digest_of(keys), values[:, heading.coordinates], columns, self._unit_of(heading), count
+        )
+
+    def _unit_of(self, heading: Heading) -> dict[str, str]:
+        """The stated unit of the coordinates, of the velocity and of each other column."""
+        groups = dict.fromkeys((heading.names[i] for i in heading.coordinates), "the coordinates")
+        for component in "uvw":
+            with suppress(DataError):
+                column = find_columns([component], dict.fromkeys(heading.names, 1), 3)[component]
+                groups[column.array] = "the velocity"
+        units: dict[str, str] = {}
+        for name, unit in zip(heading.names, heading.units, strict=True):
+            group = groups.get(name, name)
+            if unit and units.setdefault(group, unit.lower()) != unit.lower():
+                raise DataError(
+                    f"{self.file} gives {group} in both {units[group]} and {unit}. Use one unit."
+                )
+        return units

@@ -1,0 +1,192 @@
+"""From the frames of any format to snapshots: the mesh where it is, and fields by their names."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from lvmodes.errors import DataError, UsageError, about
+from lvmodes.fields import quantity_of
+from lvmodes.parallel import Memo
+from lvmodes.readers.damage import Damage, reading
+from lvmodes.readers.frame import Frame, Header, Zones
+from lvmodes.readers.mesh import Mesh, Topology
+from lvmodes.readers.motion import Motion
+from lvmodes.readers.names import Column, find_columns
+from lvmodes.readers.planes import leaves_plane, plane_note, plane_order
+from lvmodes.readers.snapshot import Field, Snapshot
+from lvmodes.readers.walls import Walls
+from lvmodes.store.fingerprint import digest_of
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The user's choices. None leaves them to the files."""
+
+    fields: list[str] | None  # as `lvmodes.fields.parse_fields` gives them
+    zones: Zones
+    motion: str
+    displacement: str | None
+    workers: int  # how many meshes are in use at a time
+
+
+class Entry(NamedTuple):
+    frame: Frame
+    header: Header
+    number: int  # its place among the frames, by their names
+
+
+class Each(Protocol):
+    """Calls a function on each of some items, in parallel."""
+
+    def __call__(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]: ...
+
+
+def read_entry(number: int, frame: Frame) -> Entry:
+    with reading(frame.label):
+        return Entry(frame, frame.header(), number)
+
+
+class Survey:
+    """Checks `entries` for all that can be known before their values are read."""
+
+    def __init__(self, entries: Sequence[Entry], choice: Choice, walls: Walls | None) -> None:
+        self._entries, self._choice, self._walls = entries, choice, walls
+        self._topologies: Memo[Topology] = Memo(choice.workers)
+        self._points: Memo[np.ndarray] = Memo(choice.workers)
+        self._extents: Memo[np.ndarray] = Memo(len(entries))
+        self._motion = Motion(
+            choice.motion, choice.displacement, [entry.header for entry in entries]
+        )
+        self._last = last = entries[-1]  # the first is often a fluid at rest
+        if walls and last.frame.has_cells:
+            raise UsageError(f"--wall is for lists of points, and {last.frame.file} has cells.")
+        self.notes = list(next((e.header.notes for e in entries if e.header.notes), ()))
+        with reading(last.frame.label):
+            topology = self.topology(last)
+            points = last.frame.points()[topology.node_rows]
+            self._order = plane_order(last.frame.file, points, topology.dimension)
+            self._dimension = topology.dimension
+            self._components = 3 if topology.dimension == 3 or self._crosses_plane(last) else 2
+        self.notes += plane_note(self._order)
+        if not walls and not last.frame.has_cells:
+            self.notes.append(
+                "The points have no cells, so the fluid is taken to end at the outermost of them, "
+                "and gaps under three spacings are closed. --wall gives it its true boundary."
+            )
+
+    def snapshots(self, each: Each) -> list[Snapshot]:
+        found = each(self._snapshot, self._entries)
+        for snapshot in found:
+            if differing := set(snapshot.fields) ^ set(found[0].fields):
+                name, pair = min(differing), (found[0], snapshot)
+                having, lacking = pair if name in found[0].fields else pair[::-1]
+                raise DataError(
+                    f"{lacking.label} has no {quantity_of(name)} ({name}), which {having.label} "
+                    "has. Leave it out, or give the --fields that all files have."
+                )
+        self.notes += self._motion.notes()
+        return found
+
+    def topology(self, entry: Entry) -> Topology:
+        read = partial(entry.frame.topology, self._choice.zones)
+        return self._topologies.get(entry.header.connectivity, read)
+
+    def _snapshot(self, entry: Entry) -> Snapshot:
+        frame, header, _ = entry
+        with reading(frame.label):
+            topology = self.topology(entry)
+            columns = self._columns(entry, self._choice.fields, self._components)
+            frame.check(
+                [column.array for column in columns.values()], topology, self._choice.motion
+            )
+            displacement = self._motion.of(frame, header, topology)
+            geometry = header.connectivity + header.points
+            if displacement is not None:
+                geometry += digest_of(np.ascontiguousarray(displacement))
+            if self._walls:
+                geometry += self._walls.key(entry.number)
+            extent = self._extents.get(geometry, lambda: self._placed(entry, displacement).extent)
+        return Snapshot(
+            label=frame.label,
+            geometry=geometry,
+            extent=extent,
+            cells=len(topology.cells.shape) if frame.has_cells else topology.node_count,
+            fields=list(columns),
+            mesh=partial(self._mesh, entry, displacement is not None),
+            values=partial(self._values, entry, columns),
+        )
+
+    def _columns(
+        self, entry: Entry, fields: list[str] | None, components: int
+    ) -> dict[str, Column]:
+        if not entry.header.arrays:
+            raise DataError(f"{entry.frame.label} is a mesh without values. Give the result files.")
+        with about(entry.frame.label, "Name the arrays with --fields, as in velocity=NAME."):
+            return find_columns(fields, entry.header.arrays, components, self._order)
+
+    def _crosses_plane(self, entry: Entry) -> bool:
+        """A plane cut from a 3D flow has a third component. A 2D run pads it with zeros."""
+        try:
+            columns = self._columns(entry, self._choice.fields, 3)
+        except DataError:
+            return False
+        return "w" in columns and leaves_plane(self._read(entry, columns))
+
+    def _mesh(self, entry: Entry, moves: bool) -> Mesh:
+        with reading(entry.frame.label):
+            topology = self.topology(entry)
+            return self._placed(entry, self._motion.read(entry.frame, topology) if moves else None)
+
+    def _placed(self, entry: Entry, displacement: np.ndarray | None) -> Mesh:
+        topology, axes = self.topology(entry), self._order[: self._dimension]
+
+        def reference() -> np.ndarray:
+            points = entry.frame.points()[topology.node_rows].astype(np.float64)
+            order = plane_order(entry.frame.file, points, topology.dimension)
+            if (order, topology.dimension) != (self._order, self._dimension):
+                raise DataError(
+                    f"{entry.frame.label} and {self._last.frame.label} differ in their dimension "
+                    "or their plane. Give the files of one run."
+                )
+            return points.take(axes, axis=1)
+
+        points = self._points.get(entry.header[:2], reference)
+        if displacement is not None:
+            points = points + displacement.take(axes, axis=1)
+        return Mesh(topology, points, self._walls.mesh(entry.number, axes) if self._walls else None)
+
+    def _values(self, entry: Entry, columns: dict[str, Column]) -> dict[str, Field]:
+        wanted = [name.partition("=")[0] for name in self._choice.fields or ["velocity"]]
+        third = None
+        if "velocity" in wanted and "w" not in columns:
+            vector = columns["u"].array
+            if entry.header.arrays[vector] == 3:
+                third = Column(vector, self._order[2])
+        with reading(entry.frame.label):
+            fields = self._read(entry, columns | {"w": third} if third else columns)
+        if third and leaves_plane(fields):
+            raise DataError(
+                f"{entry.frame.label} has velocity across its plane, and "
+                f"{self._last.frame.label} has none. Give --fields u,v,w to keep it, or u,v."
+            )
+        return {name: fields[name] for name in columns}
+
+    def _read(self, entry: Entry, columns: dict[str, Column]) -> dict[str, Field]:
+        topology = self.topology(entry)
+        names = list(dict.fromkeys(column.array for column in columns.values()))
+        arrays, fields = entry.frame.arrays(names, topology), {}
+        for name, (array, component) in columns.items():
+            table, nodal, on_walls = arrays[array]
+            values = table[topology.node_rows if nodal else topology.cell_rows, component]
+            if len(values) != (topology.node_count if nodal else len(topology.cells.shape)):
+                raise Damage(f"its array {array} does not fit its mesh")
+            fields[name] = Field(
+                values, nodal, None if on_walls is None else on_walls[:, component]
+            )
+        return fields

@@ -1,0 +1,140 @@
+"""Fields that lie on a grid already: which array, which axis is which, and at what coordinates."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lvmodes.errors import DataError, UsageError
+from lvmodes.fields import VELOCITY, expand_velocity, parse_fields
+from lvmodes.readers.array_files import Stored
+from lvmodes.readers.names import store_name
+from lvmodes.store.group import AXES
+
+VARIABLE, TIME = "variable", "time"
+_AXIS_NAMES = {
+    **dict.fromkeys((VARIABLE, "var", "v", "field", "component", "c"), VARIABLE),
+    **dict.fromkeys((TIME, "t"), TIME),
+    **{axis: axis for axis in AXES},
+}
+
+
+def parse_axes(axes: str | Sequence[str]) -> list[str]:
+    words = axes.split(",") if isinstance(axes, str) else axes
+    names = [_AXIS_NAMES.get(word.strip().lower(), "") for word in words]
+    if "" in names or len(set(names)) < len(names) or not {"x", "y"} <= set(names):
+        raise UsageError(
+            f"--axes takes x, y and any of z, time and variable, each once, not {axes!r}."
+        )
+    return names
+
+
+class Tensor:
+    """The arrays `names` of one file: one with an axis of variables, or one for each field."""
+
+    def __init__(
+        self,
+        path: Path,
+        stored: Mapping[str, Stored],
+        names: Sequence[str] | None,
+        axes: Sequence[str] | None,
+    ) -> None:
+        self.path, self._stored = path, stored
+        self.names = list(names or self._main_arrays())
+        if unknown := [name for name in self.names if name not in stored]:
+            raise DataError(
+                f"{path} has no array {unknown[0]}. Choose --array from: {self._list()}."
+            )
+        self._arrays = [stored[name] for name in self.names]
+        if len({array.shape for array in self._arrays}) > 1:
+            raise DataError(
+                f"The arrays of {path} differ in shape: {self._list()}. Choose --array."
+            )
+        shape = self._arrays[0].shape
+        self.axes = list(axes or self._usual_axes(shape))
+        if len(self.axes) != len(shape):
+            raise UsageError(f"--axes names {len(self.axes)} axes, and {path} has {self._list()}.")
+        self.sizes = {VARIABLE: 1, TIME: 1} | dict(zip(self.axes, shape, strict=True))
+        self.space = {axis: self.sizes[axis] for axis in AXES if axis in self.sizes}
+        if not math.prod(shape):
+            raise DataError(f"{path} holds an empty array. Save it again.")
+
+    @property
+    def whole_bytes(self) -> int:
+        """What its format makes any read load."""
+        return sum(8 * math.prod(array.shape) for array in self._arrays if array.whole_only)
+
+    def fields(self, wanted: str | Sequence[str] | None) -> list[str]:
+        """The store's name for each variable."""
+        count, dimension = self.sizes[VARIABLE] * len(self.names), len(self.space)
+        if wanted is None and VARIABLE not in self.axes and self.path.suffix.lower() != ".npy":
+            wanted = [name.rpartition("/")[2] for name in self.names]
+        elif wanted is None and count == dimension:
+            wanted = "velocity"
+        names = expand_velocity(parse_fields(wanted), dimension) if wanted else []
+        if len(names) != count:
+            raise UsageError(
+                f"{self.path} has {count} variables on a {dimension}D grid. Name them in order "
+                f"with --fields, as in {','.join([*VELOCITY[:dimension], 'p'][-count:])}."
+            )
+        return [name if name in (*VELOCITY, "p") else store_name(name) for name in names]
+
+    def read(self, times: slice) -> list[np.ndarray]:
+        """Each variable over (time, x, y[, z])."""
+        cuts = tuple(times if axis == TIME else slice(None) for axis in self.axes)
+        added = [axis for axis in (VARIABLE, TIME) if axis not in self.axes]
+        order = [[*self.axes, *added].index(axis) for axis in (VARIABLE, TIME, *self.space)]
+        parts = [array.read(cuts)[(..., *[None] * len(added))] for array in self._arrays]
+        return [variable for part in parts for variable in part.transpose(order)]
+
+    def coordinate(self, axis: str) -> np.ndarray | None:
+        """From the file's array named like the axis, such as x or x_mm; also from a meshgrid."""
+        starts = (TIME, "t", "times") if axis == TIME else (axis,)
+        names = [name for name in self._stored if name not in self.names]
+        found = [
+            name for name in names if name.rpartition("/")[2].lower().partition("_")[0] in starts
+        ]
+        found = [name for name in found if name.lower() in starts] or found
+        if len(found) != 1 or math.prod(self._stored[found[0]].shape) > max(
+            math.prod(self.space.values()), self.sizes[TIME]
+        ):
+            return None
+        values = self._stored[found[0]].whole().astype(np.float64)
+        for dimension in reversed(range(values.ndim)):
+            if not np.ptp(values, axis=dimension).any():
+                values = np.asarray(values.take(0, axis=dimension))
+        if values.size != self.sizes[axis] or values.ndim > 1:
+            raise DataError(
+                f"The {found[0]} in {self.path} does not give one position for each of the "
+                f"{self.sizes[axis]} along {axis}. Check --axes, or give the grid with --spacing, "
+                "--bounds or --dt."
+            )
+        return values.ravel()
+
+    def scalar(self, name: str) -> float | None:
+        array = self._stored.get(name)
+        return float(array.whole().item()) if array and math.prod(array.shape) == 1 else None
+
+    def _main_arrays(self) -> list[str]:
+        leaves = {name.rpartition("/")[2].lower(): name for name in self._stored}
+        if "u" in leaves and "v" in leaves:
+            return [leaves[name] for name in (*VELOCITY, "p") if name in leaves]
+        sizes = {name: math.prod(array.shape) for name, array in self._stored.items()}
+        largest = [name for name, size in sizes.items() if size == max(sizes.values())]
+        if len(largest) != 1:
+            raise UsageError(f"{self.path} has {self._list()}. Choose with --array.")
+        return largest
+
+    def _usual_axes(self, shape: Sequence[int]) -> list[str]:
+        """Only the order (variable, x, y[, z], time) is assumed, and only where no other fits."""
+        if len(self.names) == 1 and len(shape) in (4, 5) and shape[0] <= 4 < min(shape[1:]):
+            return [VARIABLE, *AXES[: len(shape) - 2], TIME]
+        raise UsageError(
+            f"{self.path} has {self._list()}. Name its axes in order with --axes, as in "
+            "time,x,y,variable."
+        )
+
+    def _list(self) -> str:
+        shapes = (f"{name} ({' x '.join(map(str, a.shape))})" for name, a in self._stored.items())
+        return ", ".join(shapes) or "no array of numbers"

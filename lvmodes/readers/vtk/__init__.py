@@ -1,0 +1,1 @@
+"""VTK's XML files, as SimVascular and others write them: `.vtu`, `.pvtu` and `.pvd`."""

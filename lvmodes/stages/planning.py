@@ -1,0 +1,183 @@
+"""What `interpolate` would do with a series: its snapshots, times, grid and cost."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lvmodes.errors import DataError, UsageError, check_positive
+from lvmodes.fields import parse_fields
+from lvmodes.grid.cartesian import Grid, GridOptions
+from lvmodes.grid.transfer import volume_of
+from lvmodes.modal.sampling import check_period
+from lvmodes.parallel import ordered_map
+from lvmodes.progress import track
+from lvmodes.readers.damage import reading
+from lvmodes.readers.discovery import Series
+from lvmodes.readers.file_names import Inputs
+from lvmodes.readers.motion import MOTIONS
+from lvmodes.readers.survey import Choice, Entry, Survey, read_entry
+from lvmodes.readers.timeline import Timing, arrange, blends
+from lvmodes.readers.walls import Walls
+from lvmodes.resources import Resources
+from lvmodes.store.fingerprint import Fingerprint
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+_MEMORY_PER_FILE_BYTE = 12  # a mesh is several times larger unpacked, and larger again while built
+_POSITIVE = ("dt", "solver_dt", "resample", "stride", "length_scale", "velocity_scale")
+
+
+@dataclass
+class Settings:
+    """The options of `lvmodes.interpolate` that decide its result, checked and as JSON has them."""
+
+    shape: Any = None
+    spacing: float | None = None
+    bounds: Any = None
+    fields: Any = None
+    dt: float | None = None
+    solver_dt: float | None = None
+    period: float | None = None
+    time_range: Any = None
+    stride: int = 1
+    resample: float | None = None
+    zones: Any = None
+    motion: str = "auto"
+    displacement: str | None = None
+    length_scale: float = 1
+    velocity_scale: float = 1
+
+    def __post_init__(self) -> None:
+        def listed(kind: Callable[[Any], Any], values: Any) -> list[Any] | None:
+            return None if values is None else [kind(value) for value in np.ravel(values)]
+
+        self.shape, self.bounds = listed(int, self.shape), listed(float, self.bounds)
+        self.time_range = listed(
+            lambda time: time if time is None else float(time), self.time_range
+        )
+        self.fields = None if self.fields is None else parse_fields(self.fields)
+        zones = self.zones.split(",") if isinstance(self.zones, str) else self.zones
+        self.zones = zones and sorted({str(zone).strip() for zone in zones})
+        check_positive({name: getattr(self, name) for name in _POSITIVE})
+        if self.motion not in MOTIONS:
+            raise UsageError(f"--motion is one of {', '.join(MOTIONS)}, not {self.motion!r}.")
+        check_period(self.period)
+        self.grid_options(), self.timing()
+
+    def grid_options(self) -> GridOptions:
+        return GridOptions(self.shape, self.spacing, self.bounds)
+
+    def timing(self) -> Timing:
+        return Timing(self.dt, self.solver_dt, self.time_range, self.stride)
+
+
+class Checker:
+    """Runs a check on each file in parallel. With `problems`, it lists faults and goes on."""
+
+    def __init__(
+        self, series: Series, resources: Resources, problems: list[str] | None = None
+    ) -> None:
+        largest = max((file.stat().st_size for file in series.files if file.exists()), default=0)
+        fitting = resources.array_memory // (_MEMORY_PER_FILE_BYTE * largest + 1)
+        self.workers, self._problems = max(min(resources.workers, fitting), 1), problems
+
+    def __call__(
+        self,
+        function: Callable[[Item], Value],
+        items: Sequence[Item],
+        doing: str = "Checking meshes",
+    ) -> list[Value]:
+        def attempt(item: Item) -> Value | DataError:
+            try:
+                return function(item)
+            except DataError as error:
+                if self._problems is None:
+                    raise
+                return error
+
+        values = []
+        with track(doing, len(items)) as advance:
+            for value in ordered_map(attempt, items, self.workers):
+                if not isinstance(value, DataError):
+                    values.append(value)
+                elif self._problems is not None and str(value) not in self._problems:
+                    self._problems.append(str(value))
+                advance(1)
+        if not values and self._problems:
+            raise DataError(self._problems.pop())
+        return values
+
+    def entries(self, series: Series, fingerprint: Fingerprint | None = None) -> list[Entry]:
+        def read(number: int) -> Entry:
+            entry = read_entry(number, series.frames[number])
+            for file in entry.frame.files if fingerprint else ():
+                fingerprint.read(file)  # type: ignore[union-attr]
+            return entry
+
+        return self(read, range(len(series.frames)), "Checking files")
+
+
+class Plan:
+    def __init__(
+        self, entries: Sequence[Entry], settings: Settings, walls: Walls | None, check: Checker
+    ) -> None:
+        self.settings, scale = settings, settings.length_scale
+        self.timeline = timeline = arrange(entries, settings.timing())
+        self.blends = blends(timeline.times, settings.resample)
+        _check_period(timeline.times, timeline.time_is_step, settings.period)
+        choice = Choice(
+            settings.fields, settings.zones, settings.motion, settings.displacement, check.workers
+        )
+        survey = Survey(timeline.entries, choice, walls)
+        self.snapshots = survey.snapshots(check)
+        self.notes = [*survey.notes, *timeline.notes]
+        extents = scale * np.array([snapshot.extent for snapshot in self.snapshots])
+        self.extent = np.column_stack([extents[..., 0].min(0), extents[..., 1].max(0)])
+        self.fields, mesh = self.snapshots[0].fields, self.snapshots[0].mesh()
+        with reading(self.snapshots[0].label):
+            self.volume = volume_of(mesh.wall or mesh) * scale ** len(self.extent)
+        topology, cells = mesh.topology, len(mesh.topology.cells.shape)
+        # Tetrahedra outnumber their nodes, and the nodes of polyhedra outnumber them.
+        density = min(topology.node_count, cells) / self.volume
+        self.grid = Grid.chosen(settings.grid_options(), self.extent, density)
+        self._mesh_bytes = topology.nbytes + 100 * (topology.node_count + cells)
+        self._nodes_per_cell = len(topology.cells.nodes.values) / cells
+        self._fluid_nodes = min(self.volume / self.grid.spacing.prod(), self.grid.size)
+
+    @property
+    def disk_bytes(self) -> float:
+        """Ghost nodes compress to almost nothing."""
+        nodes = self._fluid_nodes + self.grid.size / 200
+        return len(self.blends) * (4 * len(self.fields) + 1) * nodes
+
+    @property
+    def bytes_per_worker(self) -> float:
+        weights = self._fluid_nodes * (36 + 8 * self._nodes_per_cell)
+        values = (
+            self.grid.size * (1 + 4 * 4 * math.ceil(len(self.fields) / 4)) + 8 * self._fluid_nodes
+        )
+        return 2 * self._mesh_bytes + 2 * weights + values * (5 if self.settings.resample else 1)
+
+    @property
+    def meshes(self) -> int:
+        return len({snapshot.geometry for snapshot in self.snapshots})
+
+    @property
+    def cells(self) -> list[int]:
+        return [extreme(snapshot.cells for snapshot in self.snapshots) for extreme in (min, max)]
+
+
+def walls_of(wall: Inputs | None, series: Series, resources: Resources) -> Walls | None:
+    return None if wall is None else Walls(wall, len(series.frames), resources.workers)
+
+
+def _check_period(times: np.ndarray, time_is_step: bool, period: float | None) -> None:
+    if period and time_is_step and len(times) > 1 and period < 2 * np.diff(times).min():
+        raise UsageError(
+            f"The files hold no times, so --period {period:g} would count solver steps. "
+            "Give --dt or --solver-dt too."
+        )

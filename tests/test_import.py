@@ -1,0 +1,146 @@
+"""`import`: gridded arrays in each container and axis order."""
+
+import os
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+import scipy.io
+import xarray
+from hypothesis import given
+from hypothesis import strategies as st
+from stores import load
+
+import lvmodes
+
+AXES = ["variable", "x", "y", "z", "time"]
+
+
+def tensor(shape=(3, 5, 6, 7, 8)):
+    values = np.random.default_rng(0).normal(size=shape)
+    values[:, :2, :, ..., 3:] = np.nan
+    return values
+
+
+def save(file, **arrays):
+    if file.suffix == ".npy":
+        np.save(file, next(iter(arrays.values())))
+    elif file.suffix == ".npz":
+        (np.savez_compressed if "zip" in file.name else np.savez)(file, **arrays)
+    elif file.name == "old.mat":
+        scipy.io.savemat(file, arrays, do_compression=True)
+    else:
+        matlab = file.suffix == ".mat"
+        with h5py.File(file, "w", userblock_size=512 * matlab) as hdf5:
+            for name, values in arrays.items():
+                hdf5[name] = np.atleast_2d(values).T if matlab else values
+        with file.open("r+b") as stream:
+            stream.write(b"MATLAB 7.3 MAT-file" * matlab)
+    return file
+
+
+def assert_holds(result, values, fields="uvw"):
+    data = load(result)
+    for name, expected in zip(fields, np.moveaxis(values, -1, 1), strict=True):
+        assert np.array_equal(data[name], np.nan_to_num(expected).astype(np.float32))
+        assert np.array_equal(data["mask"], ~np.isnan(expected))
+
+
+CONTAINERS = ["a.npy", "a.npz", "zip.npz", "old.mat", "new.mat", "a.h5"]
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_the_papers_tensor_needs_no_options(cli, name):
+    save(cli.folder / name, Tensor=tensor())
+    result = cli.json("import", name)
+    assert result["time_is_step"] and result["store"] == name.partition(".")[0] + ".zarr"
+    assert_holds(cli.folder / result["store"], tensor())
+
+
+@given(
+    order=st.permutations(range(5)),
+    name=st.sampled_from(CONTAINERS),
+    layout=st.sampled_from("CF"),
+    dtype=st.sampled_from(["<f4", ">f8"]),
+)
+def test_any_order_of_axes(tmp_path, order, name, layout, dtype):
+    file = save(tmp_path / name, data=np.asarray(tensor().transpose(order), dtype, layout))
+    result = lvmodes.import_(
+        file, tmp_path / "a.zarr", axes=[AXES[i] for i in order], force=True, memory="200kB"
+    )
+    assert_holds(result, tensor())
+
+
+def test_piv_frames_with_a_meshgrid_and_rows_from_the_top(tmp_path):
+    values = tensor((2, 5, 6, 4))
+    x, y = np.meshgrid(np.arange(5) * 0.5, np.arange(6)[::-1] * 2.0)
+    for frame in range(4):
+        u, v = values[..., frame].transpose(0, 2, 1)[:, ::-1]
+        save(tmp_path / f"B{8 + frame}.npz", X=x, Y=y, U=u, V=v)
+    result = lvmodes.import_(tmp_path, tmp_path / "a.zarr", axes="y,x", dt=0.1, length_scale=2)
+    assert_holds(result, values, "uv")
+    assert result.bounds == [0, 4, 0, 20] and result.times == pytest.approx([0, 0.1, 0.2, 0.3])
+    (tmp_path / "B9.npz").unlink()
+    with pytest.raises(lvmodes.DataError, match="break the even order"):
+        lvmodes.import_(tmp_path, tmp_path / "b.zarr", axes="y,x", dt=0.1)
+
+
+def test_the_piv_jet_brings_its_coordinates_and_time_step(cli, shared_data):
+    jet = shared_data / "flows/piv-jet/jet.npz"
+    assert "--axes" in cli.error("import", jet, "-o", "jet.zarr", code=2)
+    result = cli.json("import", jet, "-o", "jet.zarr", "--axes", "t,x,y,variable")
+    assert result["times"][1] == 0.0005 and result["bounds"][0] == pytest.approx(-0.99167)
+    modes = cli.json("pod", "jet.zarr", "--center", "mean", "--rank", "1")
+    assert modes["singular_values"] == pytest.approx([221.676311], rel=1e-5)
+
+
+def test_what_cannot_be_known_is_asked_for(tmp_path):
+    cases = [
+        ({"a": tensor((3, 5, 6, 7))}, {}, "Name them in order with --fields"),
+        ({"a": tensor(), "b": tensor()}, {}, "Choose with --array"),
+        ({"a": tensor()}, {"axes": "x,y,time"}, "names 3 axes"),
+        ({"a": tensor()}, {"array": "c"}, "has no array c"),
+        ({"a": tensor(), "x": np.arange(9)}, {}, "one position for each of the 5 along x"),
+        ({"a": tensor() * np.inf}, {}, "infinite values at time 0"),
+        ({"a": tensor() * np.nan}, {}, "only NaN"),
+    ]
+    for arrays, options, cause in cases:
+        with pytest.raises(lvmodes.LvmodesError, match=cause):
+            lvmodes.import_(save(tmp_path / "a.npz", **arrays), **options)
+    assert not list(tmp_path.glob("*.zarr*"))
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_a_truncated_or_changed_file_never_gives_a_traceback(tmp_path, name):
+    file, rng = save(tmp_path / name, a=tensor((3, 5, 5, 5, 5))), np.random.default_rng(0)
+    whole = file.read_bytes()
+    for size in (0, 9, 140, len(whole) // 2, len(whole) - 9):
+        file.write_bytes(whole[:size])
+        with pytest.raises(lvmodes.DataError, match=name):
+            lvmodes.import_(file)
+    for place in [*rng.integers(200, size=15), *-rng.integers(2, 100, size=5)]:
+        file.write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
+        try:
+            lvmodes.import_(file, force=True)
+        except lvmodes.LvmodesError as error:
+            assert "\n" not in str(error)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="reads Linux's peak memory")  # noqa: PTH110
+def test_an_array_larger_than_the_memory_is_streamed(tmp_path):
+    values = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float64, (3, 50, 50, 50, 200))
+    values[:, 7, 8, 9] = np.arange(200)
+    values.flush()
+    script = (
+        "import lvmodes, pathlib; lvmodes.import_('a.npy', memory='300MB');"
+        "print(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])"
+    )
+    peak = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert 1024 * int(peak.stdout) < 300e6 <= values.nbytes / 2
+    (tmp_path / "a.npy").unlink()
+    assert lvmodes.inspect(tmp_path / "a.zarr", verify=True).problems == []
+    assert xarray.open_zarr(tmp_path / "a.zarr", chunks=None)["v"][150, 7, 8, 9] == 150
