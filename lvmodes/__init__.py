@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from lvmodes.stages.ae_train import ae_train
     from lvmodes.stages.compare import compare
     from lvmodes.stages.demo import demo
+    from lvmodes.stages.import_ import import_
+    from lvmodes.stages.inspect import inspect
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
     from lvmodes.stages.pod import pod
@@ -25,6 +27,8 @@ __all__ = [
     "ae_train",
     "compare",
     "demo",
+    "import_",
+    "inspect",
     "interpolate",
     "mac",
     "pod",

@@ -46,6 +46,7 @@ def test_the_store_goes_down_the_pipeline_like_pods(cli, pulse):
     matches = cli.json("mac", "-", centred_pod(pulse, 2).store, stdin=done.stdout)
     assert matches["orthogonality"] == again["orthogonality"] and matches["notes"] == []
     assert matches["rrmse"] == again["rrmse"]
+    assert "ae-train" in cli("inspect", done.stdout.strip()).stdout
     peaks = cli.json("spectra", "-", stdin=done.stdout)["peak_frequency"]
     assert peaks == pytest.approx([1, 1])
     stored = load(cli.folder / done.stdout.strip())

@@ -13,6 +13,8 @@ from lvmodes.cli import process
 from lvmodes.cli.ae_train import ae_train
 from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
+from lvmodes.cli.import_ import import_
+from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
@@ -26,8 +28,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, interpolate, pod, ae_train, mac, spectra, reconstruct, compare):
-    app.command()(command)
+for command in (
+    demo,
+    inspect,
+    interpolate,
+    import_,
+    pod,
+    ae_train,
+    mac,
+    spectra,
+    reconstruct,
+    compare,
+):
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
 def _print_version(wanted: bool) -> None:
