@@ -26,7 +26,7 @@ from lvmodes.training.schedule import Schedule
 
 RANK = 20
 DEVICE = choose_device("auto")
-# The best of 1e-4, 3e-4, 1e-3, 3e-3 and 1e-2 for the plain loop.
+# For the plain loop, from short trials of lin at 1e-4 to 1e-2 and of cae at 1e-3 to 1e-2.
 ADAM_RATES = {"lin": 1e-3, "nonlin": 1e-3, "cae": 3e-3, "vae": 3e-3}
 # On one core, processor time is the time on an idle machine.
 clock = time.process_time if CORES == 1 and DEVICE.type == "cpu" else time.perf_counter
