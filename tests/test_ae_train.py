@@ -117,6 +117,7 @@ def test_a_rank_above_that_of_the_data_is_explained(tmp_path, arch, rank):
 def test_a_vaes_unused_latents_are_dead_and_left_out_of_o(pulse):
     result = train(pulse, "vae", rank=4, beta=1e4, epochs=150)
     live = load(result)["live"].to_numpy()
+    assert "Fewer than two modes are live" in " ".join(result.notes)
     assert result.live_modes == live.sum() < 4 and not live[result.live_modes :].any()
 
 
@@ -247,6 +248,12 @@ def test_divergence_is_an_error_that_leaves_nothing(cli, pulse):
     done = cli("ae-train", "pulse.zarr", "--arch", "cae", "--learning-rate", 1e3, code=1)
     assert "diverged" in done.stderr and "Lower --learning-rate" in done.stderr
     assert done.stdout == "" and list(cli.folder.iterdir()) == [pulse]
+
+
+def test_a_run_that_never_beats_the_untrained_network_is_an_error(tmp_path):
+    store = write_pulse(tmp_path / "a.zarr", (16, 16))
+    with pytest.raises(lvmodes.DataError, match=r"(no epoch beat|diverged).*Lower --learning-rate"):
+        train(store, "cae", learning_rate=3)
 
 
 def test_a_large_kl_term_is_not_taken_for_divergence(pulse):

@@ -49,7 +49,7 @@ def test_reloaded_weights_give_the_stored_reconstruction(tmp_path, pulse, arch):
     model = lvmodes.ae_train(pulse, arch=arch, rank=4, epochs=40, precision="float32")
     moved = shutil.copytree(model, tmp_path / "elsewhere/model.zarr")
     from_chronos = lvmodes.reconstruct(moved)
-    encoded_again = lvmodes.reconstruct(moved, pulse, tmp_path / "again.zarr")
+    encoded_again = lvmodes.reconstruct(moved, pulse)
     assert "not beside it" in from_chronos.notes[0] and load(from_chronos)["mask"].all()
     source, stored = load(pulse), load(model)
     truth, rebuilt = as_matrix(source, "uv"), as_matrix(load(from_chronos), "uv")

@@ -100,11 +100,11 @@ def _plan(job: Job, network: Convolutional, dtype: torch.dtype) -> tuple[MemoryP
     # Batch normalisation needs two values a channel, which one snapshot of one tile lacks.
     fewest = 1 if len(network.input_gain) > 1 else min(SMALLEST_BATCH, most)
     plan = job.plan(footprint, range(fewest, most + 1))
-    if plan.micro_batch >= min(most, _SOUND_PASS):
+    if plan.micro_batch == most:
         return plan, []
     return plan, [
-        f"Memory allowed only {plan.micro_batch} of a batch's snapshots at a time, so the batch "
-        "statistics were noisy. More memory may give a lower error."
+        f"Memory allowed only {plan.micro_batch} of a batch's snapshots at a time, and batch "
+        "normalisation sees only those. With more memory, the figures will differ a little."
     ]
 
 

@@ -17,7 +17,7 @@ from lvmodes.modal.scores import Scores, score
 from lvmodes.modal.splits import Split, check_shares, split_snapshots
 from lvmodes.resources import Resources
 from lvmodes.stages.ae_grid import fit_on_grid
-from lvmodes.stages.ae_job import Job
+from lvmodes.stages.ae_job import Fitted, Job
 from lvmodes.stages.ae_span import fit_in_span
 from lvmodes.stages.mac import mac
 from lvmodes.stages.models import Centres
@@ -36,6 +36,9 @@ from lvmodes.store.snapshots import write_axes
 from lvmodes.training.device import choose_device, choose_dtype, running_on
 from lvmodes.training.memory import beside_torch
 from lvmodes.training.schedule import Recipe
+
+# In fewer epochs, even a sound run may not yet beat the untrained network.
+_FAIR_TRIAL_EPOCHS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,6 +191,7 @@ def _fit(job: Job) -> Record:
     fit = fit_on_grid if design.arch in settings.CONVOLUTIONAL else fit_in_span
     try:
         fitted = fit(job)
+        warnings = _judge(design, fitted)
     except DivergenceError as error:
         raise DivergenceError(
             f"{job.stream.source.path}: {error}. Lower --learning-rate from "
@@ -203,8 +207,21 @@ def _fit(job: Job) -> Record:
     return {
         "network": network | fitted.facts,
         "energy": fitted.energy.tolist(),
-        "notes": fitted.notes,
+        "notes": fitted.notes + warnings,
     }
+
+
+def _judge(design: Design, fitted: Fitted) -> list[str]:
+    """Keep a network that has learnt nothing from passing for one with O = 1."""
+    untrained = fitted.facts["best_epoch"] == 0 and design.arch != "ordered"
+    if untrained and not fitted.live.any() and fitted.facts["epochs"] >= _FAIR_TRIAL_EPOCHS:
+        raise DivergenceError("no epoch beat the untrained network in validation")
+    notes = []
+    if untrained:
+        notes.append("No epoch beat the untrained network in validation: these are its weights.")
+    if fitted.live.sum() < min(2, len(fitted.live)):
+        notes.append("Fewer than two modes are live, so O is 1 by definition and says nothing.")
+    return notes
 
 
 def _check_sizes(design: Design, recipe: Recipe, split: Split, values: int) -> None:

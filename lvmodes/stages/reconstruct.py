@@ -71,7 +71,7 @@ def reconstruct(
     if output is not None:
         path = Path(output)
     elif own or source is None:
-        path = beside(saved.path, tags)
+        path = beside(saved.path, [*tags, None if source else "unmasked"])
     else:
         path = beside(source.path, [tags[0], saved.path.name.removesuffix(".zarr"), tags[1]])
     request = Request(
