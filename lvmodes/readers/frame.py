@@ -22,6 +22,8 @@ class Header(NamedTuple):
     time: float | None = None
     step: int | None = None  # as the file states it, not its name
     notes: tuple[str, ...] = ()
+    # For a list of points, whose cells are costly: their count, and two corners of their box.
+    cloud: tuple[int, np.ndarray] | None = None
 
 
 class Array(NamedTuple):

@@ -15,10 +15,11 @@ from lvmodes.readers.frame import Frame, Header, Zones
 from lvmodes.readers.mesh import Mesh, Topology
 from lvmodes.readers.motion import Motion
 from lvmodes.readers.names import Column, find_columns
-from lvmodes.readers.planes import leaves_plane, plane_note, plane_order
+from lvmodes.readers.planes import flat_axes, leaves_plane, plane_note, plane_order
 from lvmodes.readers.snapshot import Field, Snapshot
 from lvmodes.readers.walls import Walls
 from lvmodes.store.fingerprint import digest_of
+from lvmodes.vectors import padded
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -71,7 +72,7 @@ class Survey:
             topology = self.topology(last)
             points = last.frame.points()[topology.node_rows]
             self._order = plane_order(last.frame.file, points, topology.dimension)
-            self._dimension = topology.dimension
+            self._axes = self._order[: topology.dimension]
             self._components = 3 if topology.dimension == 3 or self._crosses_plane(last) else 2
         self.notes += plane_note(self._order)
         if not walls and not last.frame.has_cells:
@@ -98,25 +99,31 @@ class Survey:
         return self._topologies.get(entry.header.connectivity, read)
 
     def _snapshot(self, entry: Entry) -> Snapshot:
-        frame, header, _ = entry
+        frame, header, number = entry
+        geometry, displacement = header.connectivity + header.points, None
         with reading(frame.label):
-            topology = self.topology(entry)
             columns = self._columns(entry, self._choice.fields, self._components)
-            frame.check(
-                [column.array for column in columns.values()], topology, self._choice.motion
-            )
-            displacement = self._motion.of(frame, header, topology)
-            geometry = header.connectivity + header.points
-            if displacement is not None:
-                geometry += digest_of(np.ascontiguousarray(displacement))
-            if self._walls:
-                geometry += self._walls.key(entry.number)
-            extent = self._extents.get(geometry, lambda: self._placed(entry, displacement).extent)
+            if header.cloud:
+                cells, corners = header.cloud
+                extent = self._in_plane(entry, corners, 3 - len(flat_axes(padded(corners, 0)))).T
+                if self._walls:
+                    geometry += self._walls.key(number)
+                    extent = self._walls.mesh(number, self._axes).extent
+            else:
+                topology = self.topology(entry)
+                arrays = [column.array for column in columns.values()]
+                frame.check(arrays, topology, self._choice.motion)
+                if (displacement := self._motion.of(frame, header, topology)) is not None:
+                    geometry += digest_of(np.ascontiguousarray(displacement))
+                cells = len(topology.cells.shape)
+                extent = self._extents.get(
+                    geometry, lambda: self._placed(entry, displacement).extent
+                )
         return Snapshot(
             label=frame.label,
             geometry=geometry,
             extent=extent,
-            cells=len(topology.cells.shape) if frame.has_cells else topology.node_count,
+            cells=cells,
             fields=list(columns),
             mesh=partial(self._mesh, entry, displacement is not None),
             values=partial(self._values, entry, columns),
@@ -144,22 +151,28 @@ class Survey:
             return self._placed(entry, self._motion.read(entry.frame, topology) if moves else None)
 
     def _placed(self, entry: Entry, displacement: np.ndarray | None) -> Mesh:
-        topology, axes = self.topology(entry), self._order[: self._dimension]
+        topology = self.topology(entry)
 
         def reference() -> np.ndarray:
-            points = entry.frame.points()[topology.node_rows].astype(np.float64)
-            order = plane_order(entry.frame.file, points, topology.dimension)
-            if (order, topology.dimension) != (self._order, self._dimension):
-                raise DataError(
-                    f"{entry.frame.label} and {self._last.frame.label} differ in their dimension "
-                    "or their plane. Give the files of one run."
-                )
-            return points.take(axes, axis=1)
+            return self._in_plane(
+                entry, entry.frame.points()[topology.node_rows], topology.dimension
+            )
 
         points = self._points.get(entry.header[:2], reference)
         if displacement is not None:
-            points = points + displacement.take(axes, axis=1)
-        return Mesh(topology, points, self._walls.mesh(entry.number, axes) if self._walls else None)
+            points = points + displacement.take(self._axes, axis=1)
+        wall = self._walls.mesh(entry.number, self._axes) if self._walls else None
+        return Mesh(topology, points, wall)
+
+    def _in_plane(self, entry: Entry, points: np.ndarray, dimension: int) -> np.ndarray:
+        """`points` along the axes of the store."""
+        order = plane_order(entry.frame.file, points, dimension)
+        if order[:dimension] != self._axes:
+            raise DataError(
+                f"{entry.frame.label} and {self._last.frame.label} differ in their dimension or "
+                "their plane. Give the files of one run."
+            )
+        return points.take(self._axes, axis=1).astype(np.float64)
 
     def _values(self, entry: Entry, columns: dict[str, Column]) -> dict[str, Field]:
         wanted = [name.partition("=")[0] for name in self._choice.fields or ["velocity"]]

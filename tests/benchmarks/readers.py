@@ -38,7 +38,7 @@ def hexahedra(side):
 def snapshots(mesh, count, nodal=False):
     points = mesh.points if nodal else mesh.cell_centers().points
     for step in range(count):
-        snapshot = mesh.copy(deep=False)
+        snapshot = mesh.copy(deep=nodal)
         data = snapshot.point_data if nodal else snapshot.cell_data
         data["Velocity"] = np.sin(3 * points[:, [1, 2, 0]] + 0.1 * step)
         data["Pressure"] = np.cos(points.sum(axis=1) - 0.1 * step)

@@ -57,7 +57,9 @@ class PointFrame(Frame):
                 )
         repeats = f"Some of the {cloud.rows} rows repeat a point. The first of them counts."
         notes = (repeats,) * (cloud.rows > len(cloud.points))
-        return Header(cloud.key, cloud.key, dict.fromkeys(cloud.columns, 1), notes=notes)
+        corners = np.array([cloud.points.min(axis=0), cloud.points.max(axis=0)])
+        arrays, summary = dict.fromkeys(cloud.columns, 1), (len(cloud.points), corners)
+        return Header(cloud.key, cloud.key, arrays, notes=notes, cloud=summary)
 
     def topology(self, zones: Zones) -> Topology:
         chosen_zones(self.file, {}, zones or [])
