@@ -181,6 +181,7 @@ def test_a_dynamic_mesh_needs_a_case_for_each_step(cli, fluent):
     copy_pair(case, cli.folder, "flap-1-00100")
     copy_pair(case, cli.folder, "flap-1-00101", time=50.5, step=101, with_case=False)
     assert "no case of its own" in cli.error("interpolate", "flap-*.dat.h5")
+    assert "no case of its own" in lvmodes.inspect(cli.folder / "flap-1-00101.dat.h5").problems[0]
     assert cli.json("interpolate", "flap-*.dat.h5", "--motion", "fixed")["times"] == [50, 50.5]
 
 

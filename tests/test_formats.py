@@ -186,6 +186,43 @@ def test_openfoams_own_files_agree_whole_and_decomposed(tmp_path, cavities):
             assert max(np.abs(found[field] - whole[field]).max() for field in "uvwp") < 1e-5
 
 
+def test_a_decomposed_case_needs_all_its_processors_and_keeps_all_its_times(tmp_path, cavities):
+    case = shutil.copytree(cavities / "binary", tmp_path / "case")
+    shutil.copytree(case / "processor1", case / "processor1.bak")
+    for folder in ("0.02", "processor0/0.01", "processor1/0.01"):
+        shutil.rmtree(case / folder)
+    found = lvmodes.inspect(case)
+    assert found.times == [0.01, 0.02] and found.cells == [90, 90]
+    shutil.rmtree(case / "processor1/0.02")
+    assert "processor1 lacks the time 0.02" in lvmodes.inspect(case).problems[0]
+    shutil.rmtree(case / "processor1")
+    assert "more processors than the 1 folders" in lvmodes.inspect(case).problems[0]
+
+
+def test_a_pvd_for_each_function_and_one_that_is_out_of_date(tmp_path):
+    meshes = moving_flow("tetra", True, linear)
+    for name, other in (("Velocity", "Pressure"), ("Pressure", "Velocity")):
+        members = [tmp_path / f"{name}{step:06d}.vtu" for step in range(3)]
+        for member, mesh in zip(members, meshes, strict=True):
+            alone = mesh.copy()
+            alone.point_data.remove(other)
+            alone.save(member)
+        write.write_pvd(tmp_path / f"{name}.pvd", members[:2], [1, 2])
+    result = lvmodes.interpolate(tmp_path, tmp_path / "a.zarr", shape=[9] * 3)
+    assert result.fields == list("uvwp") and "2 files that no index lists" in result.notes[-1]
+    assert np.abs(errors(load(result), lambda points: 0.5 * linear(points))).max() < 2e-6
+
+
+def test_the_named_parts_of_a_pvd_are_chosen(tmp_path):
+    rows = ""
+    for part, name in enumerate(("blood", "wall")):
+        with_flow(box("hexahedron", 2).translate((part, 0, 0))).save(tmp_path / f"{name}.vtu")
+        rows += f'<DataSet timestep="0" part="{part}" name="{name}" file="{name}.vtu"/>'
+    (tmp_path / "r.pvd").write_text(f"<VTKFile><Collection>{rows}</Collection></VTKFile>")
+    assert "Choose --zones from: blood" in lvmodes.inspect(tmp_path).problems[0]
+    assert lvmodes.inspect(tmp_path, zones="blood").extent == [0, 1] * 3
+
+
 def test_openfoams_exports_agree_with_its_case(tmp_path, cavities):
     case = cavities / "binary"
     whole, inner = (

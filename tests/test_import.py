@@ -78,10 +78,13 @@ def test_piv_frames_with_a_meshgrid_and_rows_from_the_top(tmp_path):
     x, y = np.meshgrid(np.arange(5) * 0.5, np.arange(6)[::-1] * 2.0)
     for frame in range(4):
         u, v = values[..., frame].transpose(0, 2, 1)[:, ::-1]
-        save(tmp_path / f"B{8 + frame}.npz", X=x, Y=y, U=u, V=v)
+        save(tmp_path / f"B{8 + frame}.npz", X=x, Y=y, U=u, V=v, x_min=0, t_end=1)
     result = lvmodes.import_(tmp_path, tmp_path / "a.zarr", axes="y,x", dt=0.1, length_scale=2)
     assert_holds(result, values, "uv")
     assert result.bounds == [0, 4, 0, 20] and result.times == pytest.approx([0, 0.1, 0.2, 0.3])
+    assert_holds(
+        lvmodes.import_(tmp_path, tmp_path / "c.zarr", axes="y,x", spacing=1), values, "uv"
+    )
     (tmp_path / "B9.npz").unlink()
     with pytest.raises(lvmodes.DataError, match="break the even order"):
         lvmodes.import_(tmp_path, tmp_path / "b.zarr", axes="y,x", dt=0.1)
@@ -102,7 +105,9 @@ def test_what_cannot_be_known_is_asked_for(tmp_path):
         ({"a": tensor(), "b": tensor()}, {}, "Choose with --array"),
         ({"a": tensor()}, {"axes": "x,y,time"}, "names 3 axes"),
         ({"a": tensor()}, {"array": "c"}, "has no array c"),
-        ({"a": tensor(), "x": np.arange(9)}, {}, "one position for each of the 5 along x"),
+        ({"a": tensor(), "x": np.arange(9)}, {}, "does not run along the 5 positions"),
+        ({f"{group}/{name}": tensor()[0] for group in "ab" for name in "uv"}, {}, "Choose with"),
+        ({"a": tensor((2, 5, 5, 6)), "x": np.indices((5, 5))[1]}, {}, "Check --axes"),
         ({"a": tensor() * np.inf}, {}, "infinite values at time 0"),
         ({"a": tensor() * np.nan}, {}, "only NaN"),
     ]

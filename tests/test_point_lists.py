@@ -168,6 +168,23 @@ def test_walls_and_rows_that_change_between_steps(tmp_path):
         lvmodes.interpolate(tmp_path / "q1-9600", wall=tmp_path / "other.stl")
 
 
+def test_walls_pair_with_snapshots_in_time_order_and_in_their_unit(tmp_path):
+    mesh = with_flow(box("hexahedron", 4))
+    for time, length in {0.05: 0.6, 0.1: 0.7, 0.15: 0.8, 0.2: 0.9}.items():
+        write_export(tmp_path / f"lv-{time}.csv", mesh)
+        pv.Box((0, length, 0, 1, 0, 1)).triangulate().save(tmp_path / f"wall-{time:.2f}.stl", False)
+    result = lvmodes.interpolate(str(tmp_path / "*.csv"), wall=str(tmp_path / "*.stl"))
+    assert result.mesh_volume == pytest.approx([0.6, 0.7, 0.8, 0.9])
+    pv.Box((0, 0.1) * 3).triangulate().save(tmp_path / "cm.stl")
+    with pytest.raises(lvmodes.DataError, match="Give the wall in their unit"):
+        lvmodes.interpolate(tmp_path / "lv-0.1.csv", wall=tmp_path / "cm.stl")
+
+
+def test_the_points_of_a_wall_alone_are_no_volume(tmp_path):
+    with pytest.raises(lvmodes.DataError, match="lie on surfaces"):
+        lvmodes.interpolate(export(tmp_path / "a.csv", np.asarray(pv.Sphere().points, float)))
+
+
 def test_a_plane_becomes_a_2d_store_and_a_line_is_refused(tmp_path):
     points = lattice(np.linspace(0, 1, 6), [0.25], np.linspace(0, 2, 9))
     result = lvmodes.interpolate(export(tmp_path / "plane.csv", points), spacing=0.1)
@@ -211,6 +228,10 @@ SPELLINGS = {
     "paraview": lambda text: text.replace(
         "x,y,z,u,v,w,p", "Points:0,Points:1,Points:2,U:0,U:1,U:2,p"
     ),
+    "star-ccm": lambda text: text.replace(
+        "x,y,z,u,v,w", "x_mm,y_mm,z_mm,U[i] (m/s),U[j] (m/s),U[k] (m/s)"
+    ),
+    "a column of words": lambda text: text.replace("\n", ",zone\n"),
     "cfd-post": cfd_post,
 }
 
@@ -231,7 +252,8 @@ def test_a_file_as_users_save_it_gives_the_same_store(tmp_path, spelling):
     [
         (lambda text: text.replace(".", ","), "its decimal sign is its separator"),
         (lambda text: text.replace(",", ";").replace(".", ",", 9), "both points and commas"),
-        (lambda text: text.replace("0.5,", "null,", 1), "has 'null' for u"),
+        (lambda text: text.replace("0.5,", "null,", 1), "u is NaN, infinite or undefined"),
+        (lambda text: text.replace("z,", "height,"), "repeat a point with other values"),
         (lambda text: text.replace("x,y", "x [mm],y [m]"), "the coordinates in both mm and m"),
         (lambda text: text.replace(",p\n", ",u\n"), "two different columns u"),
     ],

@@ -96,6 +96,9 @@ def test_resampling_is_exact_for_a_flow_that_is_linear_in_time(tmp_path):
         assert (
             np.abs(errors(data, lambda points, t=time: 10 * t * linear(points), index)).max() < 3e-5
         )
+    assert not any("bridges" in note for note in result.notes)
+    gappy = lvmodes.inspect(write_series(tmp_path / "gappy", (1, 2, 3, 7, 8)), resample=1)
+    assert "between 3 and 7" in gappy.notes[-1]
     assert lvmodes.spectra(lvmodes.pod(result)).frequency[1] == pytest.approx(0.8)
 
 

@@ -207,7 +207,15 @@ def test_fluid_and_solid_domains_are_never_mixed(cli):
     assert result["mesh_volume"] == pytest.approx([2 / 3] * 3)
     later = "4-procs/result_0[23]0.vtu"
     assert "result_010.vtu has several domains" in cli.error("interpolate", later)
+    write_series(cli.folder / "4-procs", [0], kind="hexahedron")
     assert cli.json("interpolate", later, "--zones", "1")["cells"] == [18, 18]
+
+
+def test_a_damaged_first_file_may_have_held_the_domains(tmp_path):
+    first, *later = write_series(tmp_path, edit=stretch)
+    first.write_bytes(b"")
+    with pytest.raises(lvmodes.DataError, match="tells the fluid of its run from a solid"):
+        lvmodes.interpolate(later)
 
 
 def test_a_run_folder_is_read_as_it_lies(cli):

@@ -36,7 +36,7 @@ _FORMATS = {
 _NOT_SNAPSHOTS = re.compile(r"_ave_\d+_\d+_\d+$|_ib_\d+$|_uris_.*_\d+$|^average_result")
 _KNOWN = (
     "lvmodes reads .vtu, .pvtu and .pvd; Fluent's case and data files; text with columns of "
-    "coordinates; EnSight Gold; XDMF; and OpenFOAM cases"
+    "coordinates; EnSight Gold; XDMF; and OpenFOAM cases. For arrays on a grid, use import"
 )
 
 
@@ -44,6 +44,7 @@ class Series(NamedTuple):
     format: str
     frames: list[Frame]
     name: Path  # what a store is named after
+    notes: list[str]
 
     @property
     def files(self) -> list[Path]:
@@ -53,7 +54,8 @@ class Series(NamedTuple):
 def find_series(inputs: Inputs, workers: int) -> Series:
     paths = expand(inputs)
     where = " ".join(map(str, paths[:3])) + " ..." * (len(paths) > 3)
-    kind, files = _results_among([file for path in paths for file in _members(path)], where)
+    kind, found = _results_among([file for path in paths for file in _members(path)], where)
+    files = _vtk_snapshots(found) if kind == VTK else found
     cases = [file for file in files if suffix_of(file) in FLUENT_CASES]
     if kind == FLUENT:
         files = [file for file in files if file not in cases] or _namesakes(cases)
@@ -67,7 +69,13 @@ def find_series(inputs: Inputs, workers: int) -> Series:
         frames = frames_of(files, cases, workers)
     else:
         frames = import_module(f"lvmodes.readers.{_READERS[kind]}").frames_of(files, workers)
-    return Series(kind, frames, common_name(paths, files or cases))
+    listed = {file for frame in frames for file in frame.files}
+    unlisted = [file for file in found if file not in listed and _is_snapshot(file)] * (kind == VTK)
+    notes = [
+        f"{len(unlisted)} files that no index lists are left out, such as {f.name}."
+        for f in unlisted[:1]
+    ]
+    return Series(kind, frames, common_name(paths, files or cases), notes)
 
 
 def _is_foam_case(path: Path) -> bool:
@@ -112,20 +120,37 @@ def _results_among(files: Sequence[Path], where: str) -> tuple[str, list[Path]]:
         if len(files) == 1:
             read_input(files[0], 1)  # an empty file or an LFS pointer has its own message
         raise UsageError(f"{where} holds no solver results: {_KNOWN}.")
-    if len(by_format) > 1 and all(suffix_of(f) in FLUENT_CASES for f in by_format.get(FLUENT, [])):
-        by_format.pop(FLUENT, None)  # the case beside its exports
-    if len(by_format) > 1:
-        by_format.pop(TABLE, None)  # probes and profiles beside the results
-    if len(by_format) > 1:
-        raise UsageError(f"{where} has both {' and '.join(by_format)} files. Choose with a glob.")
-    ((kind, found),) = by_format.items()
-    if kind == VTK:
-        # An index stands for the files that it lists; averages and valves are no snapshots.
-        found = next(
-            f for s in (".pvd", ".pvtu", ".vtu") if (f := [p for p in found if suffix_of(p) == s])
+    formats_found = _without_companions(by_format)
+    if len(formats_found) > 1:
+        raise UsageError(
+            f"{where} has both {' and '.join(formats_found)} files. Choose with a glob."
         )
-        found = [file for file in found if not _NOT_SNAPSHOTS.search(stem_of(file))] or found
-    return kind, found
+    return formats_found[0], by_format[formats_found[0]]
+
+
+def _without_companions(by_format: dict[str, list[Path]]) -> list[str]:
+    """The formats, less a case that lies beside its exports, and a few tables beside the results."""
+    kinds = list(by_format)
+    if len(kinds) > 1 and all(suffix_of(f) in FLUENT_CASES for f in by_format.get(FLUENT, [])):
+        kinds = [kind for kind in kinds if kind != FLUENT]
+    others = sum(len(by_format[kind]) for kind in kinds if kind != TABLE)
+    if others and len(by_format.get(TABLE, [])) <= others:
+        kinds = [kind for kind in kinds if kind != TABLE]
+    return kinds
+
+
+def _is_snapshot(file: Path) -> bool:
+    """SimVascular leaves averages and valves among its results."""
+    return not _NOT_SNAPSHOTS.search(stem_of(file))
+
+
+def _vtk_snapshots(files: Sequence[Path]) -> list[Path]:
+    """An index stands for the files that it lists."""
+    by_suffix = (
+        [f for f in files if suffix_of(f) == suffix] for suffix in (".pvd", ".pvtu", ".vtu")
+    )
+    found = next(filter(None, by_suffix))
+    return list(filter(_is_snapshot, found)) or found
 
 
 def _namesakes(cases: Sequence[Path]) -> list[Path]:

@@ -1,7 +1,7 @@
 """A series of files of gridded arrays, one after another in time."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,6 +92,9 @@ class GriddedSeries:
             if bounds is not None or spacing is not None:
                 ends = bounds[2 * i : 2 * i + 2] if bounds else [0, (size - 1) * (spacing or 0)]
                 nodes[axis] = np.linspace(ends[0], ends[1], size)
+                with suppress(DataError):  # the file's own still say which way the axis runs
+                    if (own := tensor.coordinate(axis)) is not None and own[0] > own[-1]:
+                        nodes[axis] = nodes[axis][::-1]
             elif (stored := tensor.coordinate(axis)) is None:
                 nodes[axis] = np.arange(size) * self.settings.length_scale
                 note = f"No {axis} is stored, so it counts nodes. --spacing or --bounds sets it."

@@ -39,7 +39,7 @@ class Choice:
 class Entry(NamedTuple):
     frame: Frame
     header: Header
-    number: int  # its place among the frames, by their names
+    number: int = 0  # its place in time, among all the frames
 
 
 class Each(Protocol):
@@ -48,9 +48,9 @@ class Each(Protocol):
     def __call__(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]: ...
 
 
-def read_entry(number: int, frame: Frame) -> Entry:
+def read_entry(frame: Frame) -> Entry:
     with reading(frame.label):
-        return Entry(frame, frame.header(), number)
+        return Entry(frame, frame.header())
 
 
 class Survey:
@@ -68,6 +68,8 @@ class Survey:
         if walls and last.frame.has_cells:
             raise UsageError(f"--wall is for lists of points, and {last.frame.file} has cells.")
         self.notes = list(next((e.header.notes for e in entries if e.header.notes), ()))
+        self._order = [0, 1, 2]
+        self._columns(last, choice.fields, 2)  # before the mesh, which costs more
         with reading(last.frame.label):
             topology = self.topology(last)
             points = last.frame.points()[topology.node_rows]
@@ -78,7 +80,8 @@ class Survey:
         if not walls and not last.frame.has_cells:
             self.notes.append(
                 "The points have no cells, so the fluid is taken to end at the outermost of them, "
-                "and gaps under three spacings are closed. --wall gives it its true boundary."
+                "and gaps under three times their longest spacing are closed. --wall gives it its "
+                "true boundary."
             )
 
     def snapshots(self, each: Each) -> list[Snapshot]:
@@ -108,7 +111,7 @@ class Survey:
                 extent = self._in_plane(entry, corners, 3 - len(flat_axes(padded(corners, 0)))).T
                 if self._walls:
                     geometry += self._walls.key(number)
-                    extent = self._walls.mesh(number, self._axes).extent
+                    extent = self._walls.extent(number, self._axes, extent)
             else:
                 topology = self.topology(entry)
                 arrays = [column.array for column in columns.values()]

@@ -30,6 +30,10 @@ def parse_axes(axes: str | Sequence[str]) -> list[str]:
     return names
 
 
+def _leaf(name: str) -> str:
+    return name.rpartition("/")[2].lower()
+
+
 class Tensor:
     """The arrays `names` of one file: one with an axis of variables, or one for each field."""
 
@@ -90,39 +94,50 @@ class Tensor:
 
     def coordinate(self, axis: str) -> np.ndarray | None:
         """From the file's array named like the axis, such as x or x_mm; also from a meshgrid."""
-        starts = (TIME, "t", "times") if axis == TIME else (axis,)
-        names = [name for name in self._stored if name not in self.names]
+        starts, size = (TIME, "t", "times") if axis == TIME else (axis,), self.sizes[axis]
+        largest = max(math.prod(self.space.values()), size)
         found = [
-            name for name in names if name.rpartition("/")[2].lower().partition("_")[0] in starts
+            name
+            for name, array in self._stored.items()
+            if name not in self.names
+            and _leaf(name).partition("_")[0] in starts
+            and min(size, 2) <= math.prod(array.shape) <= largest
         ]
-        found = [name for name in found if name.lower() in starts] or found
-        if len(found) != 1 or math.prod(self._stored[found[0]].shape) > max(
-            math.prod(self.space.values()), self.sizes[TIME]
-        ):
+        found = [name for name in found if _leaf(name) in starts] or found * (size > 1)
+        if len(found) != 1:
             return None
         values = self._stored[found[0]].whole().astype(np.float64)
-        for dimension in reversed(range(values.ndim)):
-            if not np.ptp(values, axis=dimension).any():
-                values = np.asarray(values.take(0, axis=dimension))
-        if values.size != self.sizes[axis] or values.ndim > 1:
+        varying = [i for i in range(values.ndim) if np.ptp(values, axis=i).any()]
+        line = values[tuple(slice(None) if i in varying else 0 for i in range(values.ndim))]
+        in_space = [name for name in self.axes if name in self.space]
+        is_meshgrid = values.ndim == len(in_space) and min(values.shape) > 1 and axis != TIME
+        if (
+            line.size != size
+            or line.ndim > 1
+            or (is_meshgrid and varying != [in_space.index(axis)])
+        ):
             raise DataError(
-                f"The {found[0]} in {self.path} does not give one position for each of the "
-                f"{self.sizes[axis]} along {axis}. Check --axes, or give the grid with --spacing, "
-                "--bounds or --dt."
+                f"The {found[0]} in {self.path} does not run along the {size} positions of the "
+                f"axis {axis}. Check --axes, or give the grid with --spacing, --bounds or --dt."
             )
-        return values.ravel()
+        return np.ravel(line)
 
     def scalar(self, name: str) -> float | None:
         array = self._stored.get(name)
         return float(array.whole().item()) if array and math.prod(array.shape) == 1 else None
 
     def _main_arrays(self) -> list[str]:
-        leaves = {name.rpartition("/")[2].lower(): name for name in self._stored}
-        if "u" in leaves and "v" in leaves:
-            return [leaves[name] for name in (*VELOCITY, "p") if name in leaves]
+        named = [
+            [name for name in self._stored if _leaf(name) in spellings]
+            for spellings in (["u"], ["v"], ["w"], ["p", "pressure"])
+        ]
+        if named[0] and named[1] and max(map(len, named)) == 1:
+            return [names[0] for names in named if names]
         sizes = {name: math.prod(array.shape) for name, array in self._stored.items()}
         largest = [name for name, size in sizes.items() if size == max(sizes.values())]
-        if len(largest) != 1:
+        if not largest:
+            raise DataError(f"{self.path} has no array of numbers. Save them outside any struct.")
+        if len(largest) > 1:
             raise UsageError(f"{self.path} has {self._list()}. Choose with --array.")
         return largest
 
@@ -137,4 +152,4 @@ class Tensor:
 
     def _list(self) -> str:
         shapes = (f"{name} ({' x '.join(map(str, a.shape))})" for name, a in self._stored.items())
-        return ", ".join(shapes) or "no array of numbers"
+        return ", ".join(shapes)

@@ -68,7 +68,8 @@ def arrange(entries: Sequence[Entry], timing: Timing) -> Timeline:
     if keys is None or (timing.solver_dt and steps is None):
         raise UsageError("These files have no step numbers for --solver-dt. Give --dt instead.")
     order = np.argsort(keys, kind="stable")
-    ordered, times = [entries[i] for i in order], keys[order]
+    ordered = [entries[i]._replace(number=number) for number, i in enumerate(order)]
+    times = keys[order]
     if timing.dt is not None:
         _refuse_duplicates(ordered, times, "step" if known is None else "time")
         _refuse_gaps(ordered, times)
@@ -98,6 +99,15 @@ def blends(times: np.ndarray, step: float | None) -> list[Blend]:
     places = np.interp(even, times, np.arange(len(times)))
     places = np.where(np.abs(places - np.rint(places)) < _SAME_TIME, np.rint(places), places)
     return [Blend(t, int(p), p % 1) for t, p in zip(even.tolist(), places.tolist(), strict=True)]
+
+
+def bridged(times: np.ndarray, step: float | None) -> list[str]:
+    """A note if resampling fills a gap that is long for both the old times and the new."""
+    gaps = np.diff(times)
+    if step is None or gaps.max(initial=0) < 2.5 * max(step, usual_gap(times)):
+        return []
+    before, after = times[gaps.argmax() :][:2]
+    return [f"There is no snapshot between {before:g} and {after:g}: resampling bridges that gap."]
 
 
 def _in_range(times: np.ndarray, limits: Sequence[float | None] | None) -> np.ndarray:

@@ -9,7 +9,7 @@ from lvmodes.errors import DataError, UsageError
 from lvmodes.parallel import Memo
 from lvmodes.readers.damage import Damage, open_input, reading
 from lvmodes.readers.discovery import find_series
-from lvmodes.readers.file_names import Inputs, expand
+from lvmodes.readers.file_names import Inputs, expand, places_in_series
 from lvmodes.readers.mesh import NO_FACES, Cells, Mesh, Topology
 from lvmodes.readers.planes import flat_axes
 from lvmodes.readers.polyhedra import add_polyhedra
@@ -19,10 +19,11 @@ from lvmodes.readers.vtk_cells import checked_rows, edges_of
 from lvmodes.readers.welding import point_keys
 
 _SURFACES = (".stl", ".ply", ".obj")
+_SMALLEST = 0.15  # of the points' size: a wall may crop them, but units differ by 10 or more
 
 
 class Walls:
-    """One file for all `count` frames, or one for each, in the order of their names."""
+    """One file for all `count` frames, or one for each, in the order of the numbers in their names."""
 
     def __init__(self, inputs: Inputs, count: int, workers: int) -> None:
         self.files = expand(inputs)
@@ -32,6 +33,8 @@ class Walls:
                 f"--wall names {len(self.files)} files for {count} snapshots. Give one for all of "
                 "them, or one for each."
             )
+        if len(self.files) > 1:
+            self.files = [self.files[i] for i in np.argsort(places_in_series(self.files)[0])]
 
     def key(self, number: int) -> str:
         return str(self._file(number))
@@ -40,6 +43,15 @@ class Walls:
         """The wall of a frame, in the coordinates along `axes`. A surface is a single cell."""
         file = self._file(number)
         return self._meshes.get(file, lambda: _read(file, axes))
+
+    def extent(self, number: int, axes: Sequence[int], of_points: np.ndarray) -> np.ndarray:
+        extent = self.mesh(number, axes).extent
+        if (ratio := np.ptp(extent, axis=1).max() / np.ptp(of_points, axis=1).max()) < _SMALLEST:
+            raise DataError(
+                f"{self._file(number)} is {ratio:.2g} times the size of the listed points' box. "
+                "Give the wall in their unit."
+            )
+        return extent
 
     def _file(self, number: int) -> Path:
         return self.files[number % len(self.files)]
@@ -78,7 +90,7 @@ def _polygons(file: Path) -> tuple[np.ndarray, Ragged]:
     import meshio
 
     try:
-        with open_input(file):
+        with open_input(file), np.errstate(over="ignore"):  # meshio tries a text STL as binary
             surface = getattr(meshio, file.suffix.lower()[1:]).read(str(file))
     except (meshio.ReadError, AssertionError):
         raise Damage("it is truncated or damaged") from None

@@ -18,6 +18,7 @@ from lvmodes.parallel import Memo
 from lvmodes.readers.damage import Damage, open_input, read_input, reading
 from lvmodes.readers.elements import ELEMENTS
 from lvmodes.readers.frame import Array, Frame, Header, Zones, chosen_zones
+from lvmodes.readers.joint import JointFrame
 from lvmodes.readers.mesh import Topology
 from lvmodes.readers.names import plain
 from lvmodes.readers.ragged import Ragged
@@ -89,17 +90,15 @@ class _Grid(NamedTuple):
 
 
 def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
-    by_time: dict[float | Path, list[_Grid]] = {}
+    digests: Memo[str] = Memo(4 * workers * len(files))
+    by_time: dict[float | Path, list[Frame]] = {}
     for file in files:
         with reading(file):
             for time, grid in _grids(file):
-                by_time.setdefault(file if time is None else time, []).append(grid)
-    digests: Memo[str] = Memo(4 * workers * len(files))
-    timed = {key: grids for key, grids in by_time.items() if not isinstance(key, Path)}
-    return [
-        XdmfFrame(None if isinstance(key, Path) else key, grids, digests)
-        for key, grids in (timed or by_time).items()
-    ]
+                same = by_time.setdefault(file if time is None else time, [])
+                same.append(XdmfFrame(time, grid, digests))
+    timed = [same for key, same in by_time.items() if not isinstance(key, Path)]
+    return [JointFrame(same) for same in timed or by_time.values()]
 
 
 def _grids(file: Path) -> list[tuple[float | None, _Grid]]:
@@ -129,27 +128,20 @@ def _grids(file: Path) -> list[tuple[float | None, _Grid]]:
 
 
 class XdmfFrame(Frame):
-    """`grids` are those of one time: one for each function, or one for all."""
-
-    def __init__(self, time: float | None, grids: list[_Grid], digests: Memo[str]) -> None:
-        self._time, self._grids, self._digests = time, grids, digests
-        self._attributes = {name: item for grid in grids for name, item in grid.attributes.items()}
-        self.file, self.place = grids[0].cells.file, "" if time is None else f" at time {time:g}"
-        items = [item for g in grids for item in (g.cells, g.points, *g.attributes.values())]
-        self.files = list(dict.fromkeys(file for item in items for file in (item.file, item.store)))
+    def __init__(self, time: float | None, grid: _Grid, digests: Memo[str]) -> None:
+        self._time, self._grid, self._digests = time, grid, digests
+        self.file, self.place = grid.cells.file, "" if time is None else f" at time {time:g}"
+        items = [grid.cells, grid.points, *grid.attributes.values()]
+        self.files = list(dict.fromkeys([self.file, *(item.store for item in items)]))
 
     def header(self) -> Header:
-        meshes = {(self._digest(grid.cells), self._digest(grid.points)) for grid in self._grids}
-        if len(meshes) > 1 or len(self._attributes) < sum(len(g.attributes) for g in self._grids):
-            raise DataError(
-                f"{self.label} has several meshes, or a function twice. Give the files of one run."
-            )
-        widths = {name: int(np.prod(item.shape[1:])) for name, item in self._attributes.items()}
-        return Header(*meshes.pop(), widths, self._time)
+        cells, points, attributes = self._grid
+        widths = {name: int(np.prod(item.shape[1:])) for name, item in attributes.items()}
+        return Header(self._digest(cells), self._digest(points), widths, self._time)
 
     def topology(self, zones: Zones) -> Topology:
         chosen_zones(self.file, {}, zones or [])
-        item = self._grids[0].cells
+        item = self._grid.cells
         name = plain(item.holder.get("TopologyType") or item.holder.attrib["Type"])
         if name == "mixed":
             from meshio.xdmf.common import translate_mixed_cells
@@ -171,11 +163,11 @@ class XdmfFrame(Frame):
         return cells.topology(*cells.solid())
 
     def points(self) -> np.ndarray:
-        item = self._grids[0].points
+        item = self._grid.points
         return item.read().reshape(-1, {"XY": 2, "XYZ": 3}[item.holder.get("GeometryType", "XYZ")])
 
     def arrays(self, names: Sequence[str], topology: Topology) -> dict[str, Array]:
-        items = {name: self._attributes[name] for name in names}
+        items = {name: self._grid.attributes[name] for name in names}
         return {
             name: Array(item.read().reshape(item.shape[0], -1), item.holder.get("Center") != "Cell")
             for name, item in items.items()

@@ -78,6 +78,7 @@ def inspect_series(
                     "zones": entries[-1].frame.zones(),
                     "points": len(entries[-1].frame.points()),
                 }
+        plan.notes += series.notes
         facts |= _planned(plan, resources)
         if verify:
             facts["ranges"] = _ranges(plan, check)

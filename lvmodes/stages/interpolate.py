@@ -69,10 +69,8 @@ def interpolate(
     `zones` picks cell zones, domains or parts. `motion` is auto, fixed or moving, and
     `displacement` names the array that moves the mesh. `wall` is the boundary of a list of points.
     """
-    settings = Settings(
-        shape, spacing, bounds, fields, dt, solver_dt, period, time_range, stride, resample, zones,
-        motion, displacement, length_scale, velocity_scale,
-    )  # fmt: skip
+    given = locals()
+    settings = Settings(**{name: given[name] for name in Settings.__dataclass_fields__})
     resources = Resources.granted(workers, memory)
     series = find_series(inputs, resources.workers)
     walls = walls_of(wall, series, resources)
@@ -88,6 +86,7 @@ def interpolate(
     def write(draft: Draft) -> Record:
         check = Checker(series, resources)
         plan = Plan(check.entries(series, fingerprint), settings, walls, check)
+        plan.notes += series.notes
         return Gridding(plan, draft, resources).write()
 
     results, reused = produce(path, request, write, force=force, workers=resources.workers)

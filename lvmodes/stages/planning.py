@@ -17,9 +17,10 @@ from lvmodes.progress import track
 from lvmodes.readers.damage import reading
 from lvmodes.readers.discovery import Series
 from lvmodes.readers.file_names import Inputs
+from lvmodes.readers.frame import Frame
 from lvmodes.readers.motion import MOTIONS
 from lvmodes.readers.survey import Choice, Entry, Survey, read_entry
-from lvmodes.readers.timeline import Timing, arrange, blends
+from lvmodes.readers.timeline import Timing, arrange, blends, bridged
 from lvmodes.readers.walls import Walls
 from lvmodes.resources import Resources
 from lvmodes.store.fingerprint import Fingerprint
@@ -112,13 +113,14 @@ class Checker:
         return values
 
     def entries(self, series: Series, fingerprint: Fingerprint | None = None) -> list[Entry]:
-        def read(number: int) -> Entry:
-            entry = read_entry(number, series.frames[number])
-            for file in entry.frame.files if fingerprint else ():
-                fingerprint.read(file)  # type: ignore[union-attr]
+        def read(frame: Frame) -> Entry:
+            entry = read_entry(frame)
+            if fingerprint:
+                for file in frame.files:
+                    fingerprint.read(file)
             return entry
 
-        return self(read, range(len(series.frames)), "Checking files")
+        return self(read, series.frames, "Checking files")
 
 
 class Plan:
@@ -134,7 +136,7 @@ class Plan:
         )
         survey = Survey(timeline.entries, choice, walls)
         self.snapshots = survey.snapshots(check)
-        self.notes = [*survey.notes, *timeline.notes]
+        self.notes = [*survey.notes, *timeline.notes, *bridged(timeline.times, settings.resample)]
         extents = scale * np.array([snapshot.extent for snapshot in self.snapshots])
         self.extent = np.column_stack([extents[..., 0].min(0), extents[..., 1].max(0)])
         self.fields, mesh = self.snapshots[0].fields, self.snapshots[0].mesh()

@@ -32,12 +32,14 @@ def frames_of(data: Sequence[Path], cases: Sequence[Path], workers: int) -> list
         path: _pair(path, file, beside[path.parent] | (given if in_one_folder else {}), given)
         for path, file in files.items()
     }
-    users = Counter(case for case, _ in pairs.values())
+    users = Counter(pairs.values())
     opened = {case: _Case(case, loaded) for case in users}
-    return [
-        FluentFrame(opened[case], (path, files[path]), own_case=certain and users[case] == 1)
-        for path, (case, certain) in pairs.items()
-    ]
+    # A lone data file may be from any later time than its case, unless they are namesakes.
+    own = {
+        path: users[case] == 1 and (len(data) > 1 or stem_of(case) == stem_of(path))
+        for path, case in pairs.items()
+    }
+    return [FluentFrame(opened[pairs[path]], (path, files[path]), own[path]) for path in data]
 
 
 class _Case:
@@ -170,26 +172,24 @@ def _by_stem(cases: Sequence[Path]) -> dict[str, Path]:
     return {stem_of(case): case for case in sorted(cases, key=lambda case: case.suffix == ".h5")}
 
 
-def _pair(
-    path: Path, file: DataFile, cases: dict[str, Path], given: dict[str, Path]
-) -> tuple[Path, bool]:
-    """The case of a data file, and whether it was certainly saved with it.
+def _pair(path: Path, file: DataFile, cases: dict[str, Path], given: dict[str, Path]) -> Path:
+    """The case of a data file.
 
     That is its namesake, or the case that it names. Else it is the case whose name starts its own,
     as in an autosave series, or the only one.
     """
     stem = stem_of(path)
     if stem in cases:
-        return cases[stem], True
+        return cases[stem]
     try:
         named = file.case_name()
     except DataError:
         named = ""  # its header will say what is wrong with it
     if stem_of(Path(named)) in cases:
-        return cases[stem_of(Path(named))], True
+        return cases[stem_of(Path(named))]
     starts = [name for name in cases if stem.startswith((f"{name}-", f"{name}_"))]
     if candidates := starts or next((list(c) for c in (given, cases) if len(c) == 1), []):
-        return (given | cases)[max(candidates, key=len)], False
+        return (given | cases)[max(candidates, key=len)]
     raise DataError(
         f"{path} has no case file: none of the {len(cases)} beside it is "
         f"{named or 'named like it'}. Put its case there as {stem}.cas.h5 or {stem}.cas, or list "

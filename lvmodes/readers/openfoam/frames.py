@@ -1,7 +1,7 @@
 """Frames from the time folders of an OpenFOAM case."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,25 +30,42 @@ def frames_of(paths: Sequence[Path], workers: int) -> list[Frame]:
     if len(cases) > 1:
         raise UsageError(f"{' and '.join(map(str, sorted(cases)[:2]))} are two cases. Give one.")
     (case,) = cases
-    roots = sorted(case.glob("processor[0-9]*"), key=numeric_order)
-    if not roots or set(_times(roots[0])) <= set(_times(case)):
-        roots = [case]
+    processors = sorted(
+        (p for p in case.iterdir() if re.fullmatch(r"processor\d+", p.name)), key=numeric_order
+    )
     if any(case.glob("processors[0-9]*")) and len(_times(case)) < 2:
         raise DataError(f"{case} is decomposed in the collated format. Run reconstructPar on it.")
     shared = _Shared(workers)
-    parts = [_files_in(root / "constant/polyMesh") for root in roots]
-    frames = []
-    for time in _times(roots[0]) or ["constant"]:
+    whole = _frames([case], shared) if (case / "constant/polyMesh").is_dir() else {}
+    # A time that was reconstructed is read from there.
+    needs_parts = any(set(_times(folder)) - set(whole) for folder in processors) or not whole
+    by_time = (_frames(processors, shared, set(whole)) if needs_parts else {}) | whole
+    frames = [by_time[time] for time in sorted(by_time, key=float)]
+    if not frames:
+        raise DataError(f"{case} is a mesh without values: it has no time folders. Run the case.")
+    solved = [frame for frame in frames if frame is not frames[0] or not frame.is_initial_guess()]
+    return [*(solved or frames)]
+
+
+def _frames(
+    roots: list[Path], shared: "_Shared", skipped: Collection[str] = ()
+) -> dict[str, "FoamFrame"]:
+    """By time. A time's own mesh files replace the earlier ones from then on."""
+    parts, frames = [_files_in(root / "constant/polyMesh") for root in roots], {}
+    for time in sorted({time for root in roots for time in _times(root)}, key=float):
+        folders = [root / time for root in roots]
         parts = [
-            files | _files_in(root / time / "polyMesh")
-            for files, root in zip(parts, roots, strict=True)
+            files | _files_in(at / "polyMesh") for files, at in zip(parts, folders, strict=True)
         ]
         for files, root in zip(parts, roots, strict=True):
             if missing := {"points", *CONNECTIVITY[:-1]} - set(files):
                 raise DataError(f"{root}/constant/polyMesh lacks {min(missing)}. Copy it again.")
-        frames.append(FoamFrame([root / time for root in roots], parts, shared))
-    solved = [frame for frame in frames if frame is not frames[0] or not frame.is_initial_guess()]
-    return [*(solved or frames)]
+            if time not in skipped and not (root / time).is_dir():
+                raise DataError(
+                    f"{root} lacks the time {time}. Remove it from the other processors."
+                )
+        frames[time] = FoamFrame(folders, parts, shared)
+    return frames
 
 
 class _Shared:
@@ -84,7 +101,7 @@ class FoamFrame(Frame):
             self._key(CONNECTIVITY),
             self._key(["points"]),
             {name: width for name, width in arrays.items() if width},
-            float(self.file.name) if _TIME.fullmatch(self.file.name) else None,
+            float(self.file.name),
         )
 
     def topology(self, zones: Zones) -> Topology:
@@ -158,7 +175,8 @@ def _times(root: Path) -> list[str]:
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    """OpenFOAM prefers a plain file to its gzipped namesake."""
+    files = sorted(folder.iterdir(), reverse=True) if folder.is_dir() else []
     return {
         file.name.removesuffix(".gz"): file
         for file in files

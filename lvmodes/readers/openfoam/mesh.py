@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lvmodes.errors import DataError
 from lvmodes.readers.damage import Damage, reading
 from lvmodes.readers.elements import POLYGON
 from lvmodes.readers.face_based import NO_CELL, FaceMesh
@@ -26,6 +27,7 @@ class Patch(NamedTuple):
     name: str
     kind: str
     faces: range
+    neighbour: int  # the processor on its other side, else 0
 
 
 class Layout(NamedTuple):
@@ -68,13 +70,19 @@ def read_layout(files: MeshFiles) -> Layout:
             start, count = (int(patch[key][0]) for key in ("startFace", "nFaces"))
             if not 0 <= start <= start + count <= sides.shape[1]:
                 raise Damage(f"its patch {name} has faces that the mesh lacks")
-            patches.append(Patch(name, patch["type"][0], range(start, start + count)))
+            other = int(patch.get("neighbProcNo", [0])[0])
+            patches.append(Patch(name, patch["type"][0], range(start, start + count), other))
     return Layout(int(sides.max()) + 1, sides.shape[1], patches)
 
 
 def read_topology(
     parts: Sequence[MeshFiles], layouts: Sequence[Layout], zones: Sequence[str] | None
 ) -> Topology:
+    if any(patch.neighbour >= len(parts) for layout in layouts for patch in layout.patches):
+        raise DataError(
+            f"The case of {parts[0]['boundary']} has more processors than the {len(parts)} folders "
+            "that are there. Copy them all."
+        )
     points = read_points(parts)
     rows, sides, empty = [], [], []
     fluid: list[np.ndarray] = []

@@ -9,7 +9,7 @@ import numpy as np
 
 from lvmodes.errors import DataError
 from lvmodes.parallel import Memo
-from lvmodes.readers.damage import read_input
+from lvmodes.readers.damage import Damage, read_input
 from lvmodes.readers.frame import Array, Frame, Header, Zones, chosen_zones
 from lvmodes.readers.mesh import Topology
 from lvmodes.readers.names import find_columns, plain
@@ -19,6 +19,8 @@ from lvmodes.readers.points.table import Heading, read_table
 from lvmodes.readers.welding import point_keys
 from lvmodes.store.fingerprint import digest_of
 
+_MOST_REPEATS = 0.3
+_FEWEST_TO_JUDGE = 500  # points: fewer can fill a volume and yet all lie on its outside
 _ROW_COUNTERS = ("nodenumber", "cellnumber")
 
 
@@ -71,7 +73,13 @@ class PointFrame(Frame):
                 f"The points of {self.file} lie on a line or a slanted plane. Export a volume, or "
                 "a plane at one x, y or z."
             )
-        return fill(spanning)
+        topology = fill(spanning)
+        if len(points) >= _FEWEST_TO_JUDGE and topology.interior.mean() < 0.02:
+            raise DataError(
+                f"The points of {self.file} lie on surfaces, with nothing between them. Export "
+                "a volume, or a single plane."
+            )
+        return topology
 
     def points(self) -> np.ndarray:
         return self._cloud().points
@@ -84,7 +92,19 @@ class PointFrame(Frame):
 
     def _read(self) -> _Cloud:
         heading, values = read_table(read_input(self.file))
-        keys, rows = np.unique(point_keys(values[:, heading.coordinates]), return_index=True)
+        if not np.isfinite(values[:, heading.coordinates]).all():
+            raise Damage("some of its coordinates are not numbers")
+        every_key = point_keys(values[:, heading.coordinates])
+        keys, rows, first = np.unique(every_key, return_index=True, return_inverse=True)
+        # Zones repeat the points between them. Many repeats with other values are something else.
+        measured = [i for i, name in enumerate(heading.names) if plain(name) not in _ROW_COUNTERS]
+        if len(rows) < len(values) * (1 - _MOST_REPEATS):
+            differing = (values != values[rows[first]])[:, measured].any(axis=1)
+            if differing.mean() > _MOST_REPEATS:
+                raise DataError(
+                    f"{self.file} has {differing.sum()} rows that repeat a point with other "
+                    "values. Give each time its own file, and name the coordinates x, y and z."
+                )
         count, values = len(values), values[rows]
         columns: dict[str, np.ndarray] = {}
         for i, name in enumerate(heading.names):

@@ -11,7 +11,7 @@ from lvmodes.readers.damage import Damage
 from lvmodes.readers.names import plain
 
 _UNIT = re.compile(r"\s*(?:\[([^\]]*)\]|\(([^)]*)\))")
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|[-+]?inf", re.IGNORECASE)
+_COMPONENT = re.compile(r"[\[(]([012ijk])[\])]")
 _LONGEST_PREAMBLE = 200  # lines
 _LONGEST_HEADER = 8000  # characters
 _COORDINATES = [
@@ -23,6 +23,7 @@ _COORDINATES = [
         f"points{i}",
         f"{a}position",
         f"initial{a}",
+        *(a + unit for unit in ("m", "cm", "mm")),
     )
     for i, a in enumerate("xyz")
 ]
@@ -65,6 +66,7 @@ def _text(content: bytes) -> str:
 
 def _heading(line: str) -> Heading | None:
     line = line.strip(" \t,;").lstrip("#%")
+    line = _COMPONENT.sub(lambda found: f":{'012ijk'.index(found[1]) % 3}", line)
     if len(line) > _LONGEST_HEADER:
         return None
     separator = next((mark for mark in ";\t," if mark in _UNIT.sub("", line)), None)
@@ -101,10 +103,10 @@ def _block(text: str) -> tuple[Heading, np.ndarray]:
     _refuse_cut_number(rows, text, separator)
     try:
         values = np.loadtxt(rows, delimiter=separator, ndmin=2)
-    except ValueError:
-        values = np.empty((0, 0))
-    if values.shape[1] != len(heading.names):
-        raise _first_bad_row(rows, heading)
+    except ValueError:  # words and gaps become NaN, which matters only in a column that is used
+        _require_columns(rows, heading)
+        values = np.genfromtxt(rows, delimiter=separator, comments="\0", ndmin=2)
+    _require_columns(rows[:1], heading)
     return heading, values
 
 
@@ -115,15 +117,10 @@ def _refuse_cut_number(rows: list[str], text: str, separator: str | None) -> Non
         raise Damage("it is truncated in its last number")
 
 
-def _first_bad_row(rows: list[str], heading: Heading) -> Damage:
+def _require_columns(rows: list[str], heading: Heading) -> None:
     for number, row in enumerate(rows, 1):
-        cells = row.split(heading.separator)
-        if len(cells) != len(heading.names):
-            return Damage(
-                f"row {number} below its header has {len(cells)} values for {len(heading.names)} "
+        if (count := len(row.split(heading.separator))) != len(heading.names):
+            raise Damage(
+                f"row {number} below its header has {count} values for {len(heading.names)} "
                 "columns, as when a file is truncated or its decimal sign is its separator"
             )
-        for name, cell in zip(heading.names, cells, strict=True):
-            if not _NUMBER.fullmatch(cell.strip()):
-                return Damage(f"row {number} below its header has {cell.strip()[:20]!r} for {name}")
-    return Damage("its rows are not all numbers")

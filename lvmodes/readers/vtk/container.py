@@ -58,7 +58,7 @@ class VtkFile:
     """`pieces` are those that have cells. Errors name the file."""
 
     def __init__(self, path: Path, kind: str = "UnstructuredGrid") -> None:
-        self._path, self._kind = path, kind
+        self.path, self._kind = path, kind
         self.pieces: list[Piece] = []
         self._field_data: dict[str, Array] = {}
         self._open_tags: list[str] = []
@@ -97,7 +97,7 @@ class VtkFile:
     def table(self, section: str, name: str) -> np.ndarray:
         """An array of Points, PointData or CellData over all pieces: (rows, components)."""
         parts = []
-        with reading(self._path):
+        with reading(self.path):
             for piece in self.pieces:
                 if (array := piece.arrays.get(section, {}).get(name)) is None:
                     raise Damage(f"it lacks the array {name}")
@@ -110,7 +110,7 @@ class VtkFile:
 
     def read(self, array: Array) -> np.ndarray:
         """All values of one array, flat."""
-        with reading(self._path):
+        with reading(self.path):
             try:
                 return self._decode(array)
             except (ValueError, OverflowError, *_DECODING_ERRORS) as error:

@@ -1,19 +1,19 @@
 """Frames from `.vtu` files, alone, as the pieces of a `.pvtu`, or as listed in a `.pvd`."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 
 from lvmodes.errors import DataError
-from lvmodes.readers.damage import Damage, read_input, reading
+from lvmodes.readers.damage import Damage, reading
 from lvmodes.readers.file_names import names_of, numeric_order
 from lvmodes.readers.frame import Array, Frame, Header, Zones, chosen_zones, listed
+from lvmodes.readers.joint import JointFrame
 from lvmodes.readers.mesh import Topology
 from lvmodes.readers.vtk.container import VtkFile
+from lvmodes.readers.vtk.indexes import collection, with_pieces
 from lvmodes.readers.vtk_cells import VtkCells
 from lvmodes.readers.welding import welded
 
@@ -27,29 +27,46 @@ Domains = dict[str, tuple["VtkFrame", str]]  # by connectivity: a frame with the
 def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
     domains: Domains = {}
     frames: list[Frame] = []
+    if files[0].suffix.lower() == ".pvd":
+        by_time: dict[float, list[VtkFrame]] = {}
+        for file in files:
+            for time, parts in collection(file).items():
+                by_time.setdefault(time, []).append(
+                    VtkFrame([file, *parts], domains, time, parts=parts)
+                )
+        return [same[0] if len(same) == 1 else JointFrame(same) for same in by_time.values()]
     combined = files[0].suffix.lower() == ".vtu" and bool(_steps_in(files[0]))
     for file in files:
-        if file.suffix.lower() == ".pvd":
-            frames += [VtkFrame([file, *parts], domains, time=t) for t, parts in _collection(file)]
-        elif combined and (steps := _steps_in(file)):
+        if combined and (steps := _steps_in(file)):
             frames += [VtkFrame([file], domains, suffix=suffix) for suffix in steps]
         else:
-            frames.append(VtkFrame(_with_pieces(file), domains))
-    if (first := _first_of_run(files, domains)) is not None:
-        frames[0].files = [*frames[0].files, first]
+            frames.append(VtkFrame(with_pieces(file), domains))
+    if files[0].suffix.lower() == ".vtu" and (earlier := _earlier_domains(files)):
+        with reading(earlier):
+            VtkFrame([earlier], domains).header()
+        frames[0].files = [*frames[0].files, earlier]
     return frames
 
 
 class VtkFrame(Frame):
-    """`suffix` picks one step of svpost's combined file, which ends each array's name with it."""
+    """`suffix` picks one step of svpost's combined file, which ends each array's name with it.
+
+    `parts` has the name that a collection gives to each file.
+    """
 
     def __init__(
-        self, files: list[Path], domains: Domains, time: float | None = None, suffix: str = ""
+        self,
+        files: list[Path],
+        domains: Domains,
+        time: float | None = None,
+        suffix: str = "",
+        parts: Mapping[Path, str] | None = None,
     ) -> None:
         self.files, self._domains, self._time, self._suffix = files, domains, time, suffix
-        self._parts = [file for file in files if file.suffix.lower() == ".vtu"]
+        self._parts = {f: (parts or {}).get(f, "") for f in files if f.suffix.lower() == ".vtu"}
         self.file = next(file for file in files if file.suffix.lower() != ".pvd")
         self.place = f" at step {suffix[1:]}" if suffix else ""
+        self._connectivity = ""  # the header's, under which `domains` may know this mesh
 
     def header(self) -> Header:
         connectivity, points, time, widths = "", "", self._time, {}
@@ -72,6 +89,14 @@ class VtkFrame(Frame):
 
     def topology(self, zones: Zones) -> Topology:
         parts, counts, owned = [], [], []
+        names = set(self._parts.values())
+        if named := self._named_parts():
+            if zones is None:
+                raise DataError(
+                    f"{self.files[0]} has several parts and does not say which are fluid. Choose "
+                    f"--zones from: {listed(named)}."
+                )
+            names, zones = set(chosen_zones(self.files[0], named, zones)), None
         for vtk in self._opened():
             for piece in vtk.pieces:
                 arrays = {name: vtk.read(array) for name, array in piece.arrays["Cells"].items()}
@@ -79,8 +104,9 @@ class VtkFrame(Frame):
                 counts.append(piece.points)
             has_ghosts = _GHOSTS in vtk.widths("CellData")
             flags = vtk.table("CellData", _GHOSTS)[:, 0] if has_ghosts else np.uint8(0)
+            wanted = (flags & _DUPLICATE_OR_HIDDEN == 0) & (self._parts[vtk.path] in names)
             cells = sum(piece.cells for piece in vtk.pieces)
-            owned.append(np.broadcast_to(flags & _DUPLICATE_OR_HIDDEN == 0, cells))
+            owned.append(np.broadcast_to(wanted, cells))
         joined = VtkCells.joined(parts, counts)
         dimension, solid = joined.solid()
         solid &= np.concatenate(owned)
@@ -94,7 +120,12 @@ class VtkFrame(Frame):
         return {name: self._array(name + self._suffix) for name in names}
 
     def zones(self) -> dict[str, str]:
-        return self._described(self._domain_numbers())
+        return self._named_parts() or self._described(self._domain_numbers())
+
+    def _named_parts(self) -> dict[str, str]:
+        """Parts without names are the partitions of one mesh."""
+        names = {name: file.name for file, name in self._parts.items()}
+        return names if len(names) > 1 else {}
 
     def _array(self, name: str) -> Array:
         tables, nodal = [], None
@@ -148,15 +179,29 @@ def _joined(tables: list[np.ndarray]) -> np.ndarray:
     return tables[0] if len(tables) == 1 else np.concatenate(tables)
 
 
-def _first_of_run(files: Sequence[Path], domains: Domains) -> Path | None:
-    """Note the domains of the run's first file, if it lies beside `files` and has any."""
+def _earlier_domains(files: Sequence[Path]) -> Path | None:
+    """A file of the same run before `files` that has the domains, if the first of them has none."""
     beside = sorted(files[0].parent.glob(f"*{files[0].suffix}"), key=numeric_order)
     runs = dict(zip(beside, (name.run for name in names_of(beside)), strict=True))
-    first = next(file for file in beside if runs[file] == runs[files[0]])
-    if first not in files and first.suffix.lower() == ".vtu":
-        with suppress(DataError):  # it is no input
-            VtkFrame([first], domains).header()
-    return first if domains else None
+    earlier = [file for file in beside[: beside.index(files[0])] if runs[file] == runs[files[0]]]
+    damaged, deforms = None, False
+    for file in [files[0], *earlier] if earlier else []:
+        try:
+            vtk = VtkFile(file)
+        except DataError:
+            damaged = damaged or file
+            continue
+        if vtk.pieces and set(_DOMAIN_ARRAYS) & set(vtk.widths("CellData")):
+            return None if file == files[0] else file
+        deforms |= bool(vtk.pieces) and any(
+            "Displacement" in name for name in vtk.widths("PointData")
+        )
+    if damaged in earlier and deforms:
+        raise DataError(
+            f"{damaged} is damaged, and may be the one file that tells the fluid of its run from "
+            "a solid. Copy it again, or move it away if the run has no solid."
+        )
+    return None
 
 
 def _steps_in(file: Path) -> list[str]:
@@ -168,31 +213,3 @@ def _steps_in(file: Path) -> list[str]:
     names = vtk.widths("PointData") if vtk.pieces else {}
     found = (_COMBINED.fullmatch(name) for name in names)
     return [] if "velocity" in map(str.lower, names) else [step[1] for step in found if step]
-
-
-def _with_pieces(file: Path) -> list[Path]:
-    if file.suffix.lower() != ".pvtu":
-        return [file]
-    with reading(file):
-        pieces = ElementTree.fromstring(read_input(file)).iter("Piece")
-        return [file, *(file.parent / piece.attrib["Source"] for piece in pieces)]
-
-
-def _collection(file: Path) -> list[tuple[float, list[Path]]]:
-    parts: dict[float, list[Path]] = {}
-    seen = set()
-    with reading(file):
-        for item in ElementTree.fromstring(read_input(file)).iter("DataSet"):
-            member = file.parent / item.attrib["file"]
-            if member.suffix.lower() not in (".vtu", ".pvtu"):
-                raise DataError(f"{file} lists {member.name}, and lvmodes reads .vtu and .pvtu.")
-            time = float(item.get("timestep") or 0)
-            # A part that stands twice at one time is a duplicate snapshot, not another piece.
-            key = (time, item.get("group", ""), item.get("part", ""))
-            if key in seen:
-                raise DataError(f"{file} lists the time {time:g} twice. Remove one of its lines.")
-            seen.add(key)
-            parts.setdefault(time, []).extend(_with_pieces(member))
-        if not parts:
-            raise Damage("it lists no files")
-    return list(parts.items())
