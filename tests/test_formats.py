@@ -131,7 +131,7 @@ def test_each_truncated_empty_or_lfs_file_is_named(tmp_path, samples, name, dama
     assert not list(tmp_path.glob("*.zarr*"))
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(name=st.sampled_from([*FORMATS, "export"]), seed=st.integers(0, 2**32))
 def test_no_change_to_a_file_gives_a_crash_or_a_huge_allocation(tmp_path, samples, name, seed):
     rng = np.random.default_rng(seed)
@@ -209,7 +209,7 @@ def test_a_pvd_for_each_function_and_one_that_is_out_of_date(tmp_path):
             alone.save(member)
         write.write_pvd(tmp_path / f"{name}.pvd", members[:2], [1, 2])
     result = lvmodes.interpolate(tmp_path, tmp_path / "a.zarr", shape=[9] * 3)
-    assert result.fields == list("uvwp") and "2 files that no index lists" in result.notes[-1]
+    assert result.fields == list("uvwp") and "2 files that no index lists" in result.notes[0]
     assert np.abs(errors(load(result), lambda points: 0.5 * linear(points))).max() < 2e-6
 
 

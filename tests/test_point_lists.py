@@ -172,7 +172,9 @@ def test_walls_pair_with_snapshots_in_time_order_and_in_their_unit(tmp_path):
     mesh = with_flow(box("hexahedron", 4))
     for time, length in {0.05: 0.6, 0.1: 0.7, 0.15: 0.8, 0.2: 0.9}.items():
         write_export(tmp_path / f"lv-{time}.csv", mesh)
-        pv.Box((0, length, 0, 1, 0, 1)).triangulate().save(tmp_path / f"wall-{time:.2f}.stl", False)
+        pv.Box((0, length, 0, 1, 0, 1)).triangulate().save(
+            tmp_path / f"wall-{time:.2f}.stl", binary=False
+        )
     result = lvmodes.interpolate(str(tmp_path / "*.csv"), wall=str(tmp_path / "*.stl"))
     assert result.mesh_volume == pytest.approx([0.6, 0.7, 0.8, 0.9])
     pv.Box((0, 0.1) * 3).triangulate().save(tmp_path / "cm.stl")

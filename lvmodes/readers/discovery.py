@@ -129,7 +129,7 @@ def _results_among(files: Sequence[Path], where: str) -> tuple[str, list[Path]]:
 
 
 def _without_companions(by_format: dict[str, list[Path]]) -> list[str]:
-    """The formats, less a case that lies beside its exports, and a few tables beside the results."""
+    """The formats, less a case beside its exports, and a few tables beside the results."""
     kinds = list(by_format)
     if len(kinds) > 1 and all(suffix_of(f) in FLUENT_CASES for f in by_format.get(FLUENT, [])):
         kinds = [kind for kind in kinds if kind != FLUENT]

@@ -23,7 +23,7 @@ _SMALLEST = 0.15  # of the points' size: a wall may crop them, but units differ 
 
 
 class Walls:
-    """One file for all `count` frames, or one for each, in the order of the numbers in their names."""
+    """One file for all `count` frames, or one for each, ordered by the numbers in their names."""
 
     def __init__(self, inputs: Inputs, count: int, workers: int) -> None:
         self.files = expand(inputs)

@@ -67,7 +67,11 @@ class LegacyCase:
             limits = [section.numbers(16)[:2] for section in self._of(_CELL_TREE)]
             refined = [np.arange(first - 1, min(last, sides.size)) for first, last in limits]
             nodes = slices(rows.values - 1, rows.offsets[:-1], rows.sizes - 2)
-            mesh = FaceMesh(self._dimension(), len(self.points()), nodes, sides)
+            zones = self._zones(_NODES)
+            count = sum(len(_rows(zone)) for zone in zones)
+            if count > sum(len(zone.body) for zone in zones):
+                raise Damage("it counts more nodes than it lists")
+            mesh = FaceMesh(self._dimension(), count, nodes, sides)
             return mesh, np.concatenate([np.empty(0, int), *refined])
 
     def points(self) -> np.ndarray:

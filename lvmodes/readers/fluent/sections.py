@@ -55,6 +55,10 @@ def sections(content: bytes) -> Iterator[Section]:
     view, position = memoryview(content), 0
     while opening := _OPENING.match(content, position):
         precision, kind = divmod(int(opening[1]), 1000)
+        if precision > 4:
+            raise Damage(
+                f"it has a section {opening[1].decode()[:20]}, which Fluent does not write"
+            )
         header = _HEADER.match(content, opening.end()) if kind in _NUMERIC else None
         words, start = (header[1].split(), header.end()) if header else ([], opening.end())
         if precision in (2, 3):
