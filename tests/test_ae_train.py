@@ -117,8 +117,9 @@ def test_a_rank_above_that_of_the_data_is_explained(tmp_path, arch, rank):
 def test_a_vaes_unused_latents_are_dead_and_left_out_of_o(pulse):
     result = train(pulse, "vae", rank=4, beta=1e4, epochs=150)
     live = load(result)["live"].to_numpy()
-    assert "Fewer than two modes are live" in " ".join(result.notes)
     assert result.live_modes == live.sum() < 4 and not live[result.live_modes :].any()
+    collapsed = train(pulse, "vae", rank=2, beta=1e7, epochs=200)
+    assert collapsed.live_modes < 2 and "O is 1 by definition" in " ".join(collapsed.notes)
 
 
 @each_architecture
