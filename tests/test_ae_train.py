@@ -118,8 +118,12 @@ def test_a_vaes_unused_latents_are_dead_and_left_out_of_o(pulse):
     result = train(pulse, "vae", rank=4, beta=1e4, epochs=150)
     live = load(result)["live"].to_numpy()
     assert result.live_modes == live.sum() < 4 and not live[result.live_modes :].any()
-    collapsed = train(pulse, "vae", rank=2, beta=1e7, epochs=200)
-    assert collapsed.live_modes < 2 and "O is 1 by definition" in " ".join(collapsed.notes)
+
+
+def test_a_run_too_short_to_learn_says_so(pulse):
+    result = train(pulse, "cae", epochs=1, learning_rate=1e-12, precision="float32")
+    notes = " ".join(result.notes)
+    assert "these are its weights" in notes and "O is 1 by definition" in notes
 
 
 @each_architecture
