@@ -1,0 +1,1 @@
+"""What the cylinder, stenosis and vessel examples share: meshing, solving and conversion."""
