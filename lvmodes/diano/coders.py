@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lvmodes.diano.layers import FourierBlock, Projection, Upsampling, halve, halved, interleave
+from lvmodes.diano.layers import FourierBlock, Projection, Upsampling, halved, interleave
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ class Encoder(nn.Module):
     def forward(self, field: Tensor) -> Tensor:
         field = _with_coordinates(field.movedim(1, -1))
         for level, block in enumerate(self.blocks):
-            field = block(field, None if level else self.lift)
-            if self.sizes.halvings:
-                field = halve(field)
+            field = block(field, None if level else self.lift, pooled=self.sizes.halvings > 0)
         if self.sizes.collapse is not None:
             field = field.mean(1 + self.sizes.collapse)
         return self.projection(field).movedim(-1, 1)

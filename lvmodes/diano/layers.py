@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, linear
+from torch.nn.functional import linear
 
-from lvmodes.diano.spectral import SpectralWeights, to_field, to_spectrum, wavenumbers
+from lvmodes.diano.spectral import SpectralWeights, to_spectrum, to_waves, wavenumbers
+from lvmodes.diano.tiled import BlockTail, Perceptron
 
 PROJECTION_WIDTH = 128
 
@@ -25,8 +26,8 @@ class FourierBlock(nn.Module):
         self.inner, self.outer = nn.Linear(width, width), nn.Linear(width, width)
         self.skip = nn.Linear(width, width, bias=False)
 
-    def forward(self, field: Tensor, lift: nn.Linear | None = None) -> Tensor:
-        """The block of `lift(field)`, if there is a `lift`. It must have no bias."""
+    def forward(self, field: Tensor, lift: nn.Linear | None = None, pooled: bool = False) -> Tensor:
+        """A `lift`, which has no bias, acts first. If `pooled`, pairs of nodes are averaged last."""
         shape, skip = field.shape[1:-1], self.skip.weight
         spectrum = to_spectrum(field, self._modes)
         if lift:
@@ -34,9 +35,17 @@ class FourierBlock(nn.Module):
         spectrum = linear(self.spectral(spectrum, shape), self.inner.weight)
         mean = [wavenumbers(axis, n, self._modes).index(0) for axis, n in enumerate(shape)]
         spectrum[:, *mean, 0] += self.inner.bias
-        hidden = gelu(to_field(spectrum, shape, self._modes))
-        mixed = self.outer(hidden.flatten(0, -2)).addmm_(field.flatten(0, -2), skip.T)
-        return gelu(mixed).view(hidden.shape)
+        waves, synthesis = to_waves(spectrum, shape, self._modes)
+        if pooled and any(nodes % 2 for nodes in shape):  # an odd last node pairs with itself
+            for axis, nodes in enumerate(shape, 1):
+                twice = torch.arange(nodes + nodes % 2, device=field.device).clamp(max=nodes - 1)
+                field = field.index_select(axis, twice)
+                if axis == 1:
+                    synthesis = synthesis[twice]
+                else:
+                    waves = waves.index_select(axis, twice)
+        outer = self.outer.weight, self.outer.bias
+        return BlockTail.apply(pooled, field.contiguous(), waves, synthesis, *outer, skip)
 
 
 class Upsampling(nn.Module):
@@ -68,23 +77,10 @@ class Projection(nn.Module):
         """With `upsampling` done first, the result is yet to be interleaved."""
         first = self.first
         weight, bias = upsampling.followed_by(first) if upsampling else (first.weight, first.bias)
-        projected = linear(field, weight, bias)
         if self.last is None:
-            return projected
-        return self.last(gelu(projected).unflatten(-1, (-1, PROJECTION_WIDTH))).flatten(-2)
-
-
-def halve(field: Tensor) -> Tensor:
-    """Average pairs of nodes along every axis of space. An odd last node stays as it is."""
-    for axis in range(1, field.ndim - 1):
-        if field.shape[axis] % 2:
-            field = torch.cat([field, field.narrow(axis, -1, 1)], axis)
-    pooling = {
-        3: nn.functional.avg_pool1d,
-        4: nn.functional.avg_pool2d,
-        5: nn.functional.avg_pool3d,
-    }
-    return pooling[field.ndim](field.movedim(-1, 1), 2).movedim(1, -1)
+            return linear(field, weight, bias)
+        output = Perceptron.apply(field.flatten(0, -2), weight, bias, self.last.weight)
+        return (output + self.last.bias).view(*field.shape[:-1], -1)
 
 
 def halved(shape: Sequence[int], times: int = 1) -> tuple[int, ...]:

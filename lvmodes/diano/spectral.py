@@ -32,14 +32,19 @@ def to_spectrum(field: Tensor, modes: int) -> Tensor:
     return field.view(batch, *kept, 2, channels)
 
 
-def to_field(spectrum: Tensor, shape: Sequence[int], modes: int) -> Tensor:
-    """The real field on a grid of `shape` that has this spectrum and nothing else."""
+def to_waves(spectrum: Tensor, shape: Sequence[int], modes: int) -> tuple[Tensor, Tensor]:
+    """The inverse transform onto a grid of `shape`, but for its last and largest product.
+
+    The field is the matrix `synthesis` (shape[0], 2 modes) applied along the second axis of
+    `waves` (batch, 2 modes, *shape[1:], channel). Returns `waves` and `synthesis`.
+    """
     batch, *kept, _, channels = spectrum.shape
     for axis in reversed(range(len(shape))):
         _, matrix = _transforms(axis, shape[axis], modes, spectrum.dtype, spectrum.device)
-        lines = spectrum.reshape(batch * math.prod(kept[:axis]), matrix.shape[1], -1)
-        spectrum = _multiply(matrix, lines)
-    return spectrum.view(batch, *shape, channels)
+        if axis:
+            lines = spectrum.reshape(batch * math.prod(kept[:axis]), matrix.shape[1], -1)
+            spectrum = _multiply(matrix, lines)
+    return spectrum.reshape(batch, -1, *shape[1:], channels), matrix
 
 
 class SpectralWeights(nn.Module):
