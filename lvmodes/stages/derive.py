@@ -1,0 +1,210 @@
+"""`lvmodes derive`: vorticity, Q and the like, in a box or a plane, as a new snapshot store."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lvmodes.errors import DataError, UsageError
+from lvmodes.fields import VELOCITY, parse_fields, quantity_of
+from lvmodes.grid.derivatives import REACH, Gradient
+from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics
+from lvmodes.grid.window import Window
+from lvmodes.parallel import Memo, ordered_map
+from lvmodes.progress import track
+from lvmodes.resources import Resources
+from lvmodes.stages.naming import beside, number_tag
+from lvmodes.stages.results import Result
+from lvmodes.store import snapshots
+from lvmodes.store.draft import Draft, Request
+from lvmodes.store.fingerprint import digest_of
+from lvmodes.store.group import AXES, Record, StorePath
+from lvmodes.store.opening import open_snapshots
+from lvmodes.store.rerun import produce
+from lvmodes.store.snapshots import Snapshots, SnapshotWriter
+
+_SPELLINGS = {"q_criterion": "q", "ke": "kinetic_energy"} | {name: name for name in QUANTITIES}
+_WORKING_COPIES = 32  # of one field: the velocity, its gradient, the results and their terms
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeriveResult(Result):
+    reused: bool  # the store was finished already
+    fields: list[str]
+    ranges: dict[str, list[float]]  # of each field in the fluid, over all snapshots
+    snapshots: int
+    shape: list[int]
+    bounds: list[float]  # the first and the last node of each axis in turn
+
+
+def derive(
+    store: StorePath,
+    output: StorePath | None = None,
+    *,
+    fields: str | Sequence[str] = QUANTITIES,
+    bounds: Sequence[float] | None = None,
+    plane: str | None = None,
+    force: bool = False,
+    workers: int | None = None,
+    memory: int | str | None = None,
+) -> DeriveResult:
+    """Compute quantities from the velocity of a snapshot store, and write them as a new one.
+
+    `fields` takes vorticity, q, speed, kinetic_energy and divergence, and stored fields to copy.
+    `bounds` (x0, x1, y0, y1[, z0, z1]) crops the grid, and a `plane` such as "y=0.01" makes it 2D.
+    Neither changes a value: derivatives are taken before the cut.
+    """
+    resources = Resources.granted(workers, memory)
+    source = open_snapshots(store)
+    box = None if bounds is None else np.ravel(bounds).astype(float).tolist()
+    window = Window.chosen(source.coordinates, box, plane)
+    names = list(dict.fromkeys(_spelt(name) for name in parse_fields(fields)))
+    derivation = _Derivation(source, names, window)
+    tags = [
+        "derived" if names == list(QUANTITIES) else "+".join(names),
+        number_tag("box", box),
+        plane and plane.replace(" ", "").replace("=", ""),
+    ]
+    path = beside(source.path, tags) if output is None else Path(output)
+    nodes = [[cut.start, cut.stop] for cut in window.region]
+    settings = {"fields": names, "nodes": nodes, "normal": window.normal}
+    request = Request("derive", snapshots.KIND, settings, source.fingerprint(resources.workers))
+    results, reused = produce(
+        path,
+        request,
+        lambda draft: derivation.write(draft, resources),
+        force=force,
+        workers=resources.workers,
+    )
+    axes = window.coordinates.values()
+    return DeriveResult(
+        store=path,
+        reused=reused,
+        **{key: results[key] for key in ("notes", "fields", "ranges")},
+        snapshots=len(source.times),
+        shape=[len(axis) for axis in axes],
+        bounds=[float(axis[end]) for axis in axes for end in (0, -1)],
+    )
+
+
+def _spelt(name: str) -> str:
+    return _SPELLINGS.get(name.lower().replace("-", "_"), name)
+
+
+class _Derivation:
+    """Works in the window's frame: on a plane, u and v lie in it and w points across."""
+
+    def __init__(self, source: Snapshots, names: list[str], window: Window) -> None:
+        self._source, self._window = source, window
+        derived = [name for name in names if name in QUANTITIES]
+        self._derived = [f for name in derived for f in field_names(name, len(window.coordinates))]
+        self._copied = [f for name in names if name not in derived for f in self._stored(name)]
+        self._velocity = source.select("velocity") if derived else []
+        self._differentiates = bool(set(derived) & set(OF_GRADIENT))
+        self._region, self._inner = window.with_margin(REACH * self._differentiates)
+        self._axes = window.axes(self._region)
+        self._fields = [*self._derived, *self._copied]
+        if len(set(self._fields)) < len(self._fields):
+            raise UsageError(f"--fields names one field twice: {','.join(self._fields)}.")
+        for name, nodes in source.coordinates.items() if self._differentiates else ():
+            if len(nodes) < 2 or abs(np.sign(np.diff(nodes)).sum()) != len(nodes) - 1:
+                raise DataError(
+                    f"{source.path} has no derivative along {name}, which needs two or more nodes "
+                    "in order. Sort that axis with xarray, or drop it if it has one node."
+                )
+
+    def write(self, draft: Draft, resources: Resources) -> Record:
+        source, coordinates = self._source, self._window.coordinates
+        each = 4 * _WORKING_COPIES * math.prod(map(len, self._axes))
+        workers = resources.workers_within(
+            shared=0, each=each, job="derive", remedy="crop with --bounds"
+        )
+        fluid = source.read_mask(self._window.region, slice(0, 1)).sum()
+        draft.require_space(4 * fluid * len(self._fields) * len(source.times), "name fewer --fields")
+        writer = SnapshotWriter(draft, source.times, coordinates, self._fields)
+        facts, gradients = draft.logged(), Memo[Gradient](workers)
+
+        def write_one(index: int) -> Record:
+            if index not in facts:
+                fields, mask, lost = self._snapshot(index, gradients)
+                facts[index] = {"ranges": self._ranges(index, fields, mask), "lost": lost}
+                writer.write(index, fields, mask, facts[index])
+            return facts[index]
+
+        with track("Deriving", len(source.times)) as advance:
+            for _ in ordered_map(write_one, range(len(source.times)), workers):
+                advance(1)
+        ranges = np.array([found["ranges"] for found in facts.values() if found["ranges"]])
+        if not len(ranges):
+            raise DataError(f"{source.path} has no fluid there. Choose other --bounds or --slice.")
+        extremes = np.column_stack([ranges.min(axis=(0, 2)), ranges.max(axis=(0, 2))])
+        return {
+            "fields": self._fields,
+            "period": source.period,
+            "time_is_step": source.time_is_step,
+            "ranges": dict(zip(self._fields, extremes.tolist(), strict=True)),
+            "notes": self._notes(max(found["lost"] for found in facts.values())),
+        }
+
+    def _snapshot(
+        self, index: int, gradients: Memo[Gradient]
+    ) -> tuple[dict[str, np.ndarray], np.ndarray, int]:
+        """The fields, the mask, and the number of fluid nodes that have no derivative."""
+        now, order = slice(index, index + 1), self._window.order
+        turned = dict(zip(VELOCITY, (VELOCITY[axis] for axis in order), strict=False))
+
+        def read(name: str) -> np.ndarray:
+            values = self._source.read(turned.get(name, name), self._region, now)[0]
+            return np.ascontiguousarray(values.transpose(order), np.result_type(values, np.float32))
+
+        mask = np.ascontiguousarray(self._source.read_mask(self._region, now)[0].transpose(order))
+        gradient = None
+        if self._differentiates:
+            gradient = gradients.get(digest_of(mask.tobytes()), lambda: Gradient(mask, self._axes))
+        fields = kinematics(self._derived, [read(name) for name in self._velocity], gradient)
+        fields |= {name: read(name) for name in self._copied}
+        known = (gradient.known if gradient else mask)[self._inner]
+        fields = {name: np.where(known, values[self._inner], 0) for name, values in fields.items()}
+        return fields, known, int(np.count_nonzero(mask[self._inner]) - np.count_nonzero(known))
+
+    def _ranges(self, index: int, fields: dict[str, np.ndarray], mask: np.ndarray) -> list[list[float]]:
+        fluid = (values[mask] for values in fields.values() if mask.any())
+        ranges = [[float(values.min()), float(values.max())] for values in fluid]
+        if not np.isfinite(ranges).all():
+            raise DataError(
+                f"{self._source.path} has NaN or infinite values in the fluid at time "
+                f"{self._source.times[index]:g}. Mend them, or mask them out."
+            )
+        return ranges
+
+    def _stored(self, name: str) -> list[str]:
+        try:
+            found = self._source.select([name])
+        except DataError:
+            raise UsageError(
+                f"There is no {name} to derive or to copy. --fields takes {', '.join(QUANTITIES)}, "
+                f"and the stored {', '.join(self._source.fields)}."
+            ) from None
+        if self._window.normal is not None and quantity_of(found[0]) == "velocity":
+            self._source.select("velocity")  # the components change places, so all must exist
+        return found
+
+    def _notes(self, lost: int) -> list[str]:
+        notes, order = [], self._window.order
+        if self._window.normal is not None:
+            x, y, z = (AXES[axis] for axis in order)
+            position = self._window.axes(self._window.region)[-1][0]
+            notes.append(f"The nearest plane of nodes is {z} = {position:.6g}.")
+            if z != "z":
+                notes.append(
+                    f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
+                    f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
+                )
+        if lost:
+            notes.append(
+                f"Up to {lost} fluid nodes of a snapshot are too cut off to have a derivative, and "
+                "became ghosts. A finer grid would keep them."
+            )
+        return notes
