@@ -1,0 +1,109 @@
+"""Run an operator on frames."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from lvmodes.diano.design import Design
+from lvmodes.diano.model import Model
+from lvmodes.diano.operator import Diano
+from lvmodes.diano.pairs import Pairs
+from lvmodes.diano.poisson import PressurePoisson
+from lvmodes.errors import DataError
+from lvmodes.fields import quantity_of
+from lvmodes.grid.resample import Resampling
+from lvmodes.progress import track
+from lvmodes.stages.operator_data import Frames
+from lvmodes.training.device import Execution
+from lvmodes.training.examples import Batch, Streamed, even_groups
+
+Magnitudes = Mapping[str, Mapping[str, float]]
+
+
+class Outcome(NamedTuple):
+    """The prediction for one pair."""
+
+    encoded: np.ndarray  # (channel, *coarse space)
+    solved: np.ndarray
+    output: np.ndarray  # (target, *space), in physical units and unmasked
+    residual: float | None  # of the Poisson equation, if it is solved
+
+
+@dataclass(frozen=True)
+class Runner:
+    """The network sees each quantity divided by its RMS, on the `grid` that it runs on.
+
+    If that is not the frames' own, they are resampled on the way in and out.
+    """
+
+    design: Design
+    model: Model
+    frames: Frames
+    magnitudes: Magnitudes
+    execution: Execution
+    grid: Mapping[str, np.ndarray]
+    resampling: tuple[Resampling, Resampling] | None = None
+
+    def inputs(self, pairs: Pairs, numbers: np.ndarray) -> Batch:
+        """The fields, masks and steps of some of `pairs`, on the CPU."""
+        starts, steps = pairs.starts[numbers], (pairs.targets - pairs.starts)[numbers]
+        fields, masks = zip(*map(self._on_grid, starts), strict=True)
+        scaled = np.stack(fields) / self._scales(self.frames.roles.inputs)
+        return tuple(map(torch.from_numpy, (scaled, np.stack(masks), steps)))
+
+    def examples(self, pairs: Pairs, numbers: np.ndarray) -> Batch:
+        targets = np.stack([self.frames[index].targets for index in pairs.targets[numbers]])
+        scaled = targets / self._scales(self.frames.roles.targets)
+        return *self.inputs(pairs, numbers), torch.from_numpy(scaled)
+
+    def outcomes(self, pairs: Pairs) -> Iterator[Outcome]:
+        groups = even_groups(np.arange(len(pairs)), self.execution.micro_batch)
+        reader = Streamed(lambda numbers: self.inputs(pairs, numbers), self.execution.device)
+        with track("Applying the operator", len(pairs)) as advance:
+            for fields, masks, steps in reader.batches(groups):
+                with torch.no_grad():
+                    prediction = self.model.predict(fields, masks, steps)
+                    residuals = self._residuals(prediction.encoded, masks)
+                encoded, solved, outputs = (part.numpy(force=True) for part in prediction)
+                outputs = outputs * self._scales(self.frames.roles.targets)
+                if not np.isfinite(outputs).all():
+                    raise DataError(
+                        f"The operator's output for {self.frames.source.path} overflows. "
+                        "Check that its units are those of the training snapshots."
+                    )
+                if self.resampling:
+                    back, fluid = self.resampling[1].fields, masks.numpy(force=True)
+                    outputs = np.stack(list(map(back, outputs, fluid)))
+                yield from map(Outcome, encoded, solved, outputs, residuals)
+                advance(len(fields))
+
+    def latent_axes(self, prefix: str = "") -> dict[str, np.ndarray]:
+        """The position of each coarse node: the centre of the nodes that it stands for."""
+        ratio = self.model.compression
+        if ratio is None:
+            return {"mode": np.arange(1, (self.design.rank or 0) + 1)}
+        return {
+            prefix + axis: np.array([part.mean() for part in np.split(nodes, range(ratio, len(nodes), ratio))])
+            for axis, nodes in self.grid.items()
+            if axis != self.design.collapse
+        }
+
+    def _on_grid(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        fields, _, mask = self.frames[index]
+        if not self.resampling:
+            return fields, mask
+        fluid = self.resampling[0].mask(mask)
+        return self.resampling[0].fields(fields, mask) * fluid, fluid
+
+    def _scales(self, fields: list[str]) -> np.ndarray:
+        scales = [self.magnitudes[quantity_of(field)]["rms"] for field in fields]
+        return np.array(scales, np.float32).reshape(-1, *[1] * len(self.grid))
+
+    def _residuals(self, encoded: torch.Tensor, masks: torch.Tensor) -> list[float | None]:
+        if self.design.pde != "poisson":
+            return [None] * len(masks)
+        assert isinstance(self.model, Diano) and isinstance(self.model.solver, PressurePoisson)
+        return self.model.solver.residual(encoded, self.model.latent_mask(masks)).tolist()

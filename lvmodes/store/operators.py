@@ -1,0 +1,48 @@
+"""Operator stores: a trained network, and the latent field of each snapshot on its coarse grid."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lvmodes.store.array import StoredArray
+from lvmodes.store.draft import Draft
+from lvmodes.store.group import AXES, Store, StorePath
+
+KIND = "operator"
+
+
+class Operator:
+    """Read access to an operator store. `coordinates` are those of the training grid."""
+
+    def __init__(self, path: StorePath) -> None:
+        self.store = store = Store(path, KIND)
+        self.path, self.times = store.path, store["time"].read()
+        self.settings, self.results = store.record["settings"], store.record["results"]
+        self.coordinates = {a: store[f"fine_{a}"].read() for a in AXES if f"fine_{a}" in store}
+
+
+def write_training_grid(draft: Draft, coordinates: Mapping[str, np.ndarray]) -> None:
+    for axis, nodes in coordinates.items():
+        draft.put(f"fine_{axis}", [f"fine_{axis}"], nodes)
+
+
+class LatentWriter:
+    """Fills an array over (time, [channel,] *axes), a snapshot at a time.
+
+    `axes` maps the name of each dimension to its positions. A single channel gets no dimension.
+    """
+
+    def __init__(
+        self, draft: Draft, name: str, snapshots: int, channels: int, axes: Mapping[str, np.ndarray]
+    ) -> None:
+        for axis, positions in axes.items():
+            draft.put(axis, [axis], positions)
+        sizes = {"channel": channels} if channels > 1 else {}
+        sizes |= {axis: len(positions) for axis, positions in axes.items()}
+        self._one = (1, *sizes.values())
+        self._array: StoredArray = draft.create(
+            name, ("time", *sizes), (snapshots, *sizes.values()), "float32", self._one, self._one
+        )
+
+    def write(self, index: int, latent: np.ndarray) -> None:
+        self._array.write_shard([index] + [0] * len(self._one[1:]), latent.reshape(self._one))
