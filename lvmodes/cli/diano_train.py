@@ -8,7 +8,7 @@ from typer import Option
 import lvmodes
 from lvmodes.cli import options
 from lvmodes.cli.output import announce
-from lvmodes.cli.tables import counted, error_table, table
+from lvmodes.cli.tables import error_table, table
 
 if TYPE_CHECKING:
     from lvmodes.stages.diano_train import DianoResult
@@ -55,7 +55,9 @@ def diano_train(
         str | None, _number("V[,VY[,VZ]]", "In sides of the latent box per latent time.", 1)
     ] = None,
     latent_viscosity: Annotated[float | None, _number("NU", "In the same units.", 0.01)] = None,
-    latent_density: Annotated[float | None, _number("RHO", "Of the Poisson equation.", 1.06)] = None,
+    latent_density: Annotated[
+        float | None, _number("RHO", "Of the Poisson equation.", 1.06)
+    ] = None,
     latent_dt: Annotated[
         float | None, _number("T", "The latent time from one snapshot to the next.", 0.01)
     ] = None,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lvmodes.diano.layers import FourierBlock, Projection, Upsampling, halved, interleave
+from lvmodes.diano.layers import FourierBlock, Projection, Upsampling, dense, halved, interleave
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Encoder(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.sizes = sizes
-        self.lift = nn.Linear(sizes.channels + len(sizes.shape) + 1, sizes.width, bias=False)
+        self.lift = dense(sizes.channels + len(sizes.shape) + 1, sizes.width, bias=False)
         self.blocks = nn.ModuleList(
             FourierBlock(sizes.width, sizes.modes, halved(sizes.shape, level))
             for level in range(max(sizes.halvings, 1))
@@ -53,7 +53,7 @@ class Decoder(nn.Module):
         self.sizes, dimension = sizes, len(sizes.shape)
         self.lift: nn.Linear | Restoration
         if sizes.collapse is None:
-            self.lift = nn.Linear(sizes.channels + 1, sizes.width, bias=False)
+            self.lift = dense(sizes.channels + 1, sizes.width, bias=False)
         else:
             self.lift = Restoration(sizes, sizes.collapse)
         levels = range(sizes.halvings, 0, -1)

@@ -124,7 +124,9 @@ class Design:
             return None
         speeds, axes = list(map(float, self.latent_velocity)), self.latent_axes(dimension)
         if len(speeds) not in (1, len(axes)) or not all(map(math.isfinite, speeds)):
-            raise UsageError(f"--latent-velocity takes one number, or one each for {','.join(axes)}.")
+            raise UsageError(
+                f"--latent-velocity takes one number, or one each for {','.join(axes)}."
+            )
         return speeds * (len(axes) // len(speeds))
 
     def _learnt(self) -> list[str] | None:

@@ -16,6 +16,13 @@ from lvmodes.diano.tiled import BlockTail, Perceptron
 PROJECTION_WIDTH = 128
 
 
+def dense(before: int, after: int, bias: bool = True) -> nn.Linear:
+    """A linear layer that keeps the variance of its input. torch's default keeps a third."""
+    layer = nn.Linear(before, after, bias)
+    nn.init.kaiming_uniform_(layer.weight, nonlinearity="linear")
+    return layer
+
+
 class FourierBlock(nn.Module):
     """gelu(outer(gelu(inner(spectral convolution of x))) + skip(x))."""
 
@@ -23,8 +30,8 @@ class FourierBlock(nn.Module):
         super().__init__()
         self._modes = modes
         self.spectral = SpectralWeights(width, modes, shape)
-        self.inner, self.outer = nn.Linear(width, width), nn.Linear(width, width)
-        self.skip = nn.Linear(width, width, bias=False)
+        self.inner, self.outer = dense(width, width), dense(width, width)
+        self.skip = dense(width, width, bias=False)
 
     def forward(self, field: Tensor, lift: nn.Linear | None = None, pooled: bool = False) -> Tensor:
         """A `lift`, which has no bias, acts first. If `pooled`, pairs of nodes are averaged last."""
@@ -53,7 +60,7 @@ class Upsampling(nn.Module):
 
     def __init__(self, width: int, dimension: int) -> None:
         super().__init__()
-        self.spread = nn.Linear(width, 2**dimension * width, bias=False)
+        self.spread = dense(width, 2**dimension * width, bias=False)
         self.bias = nn.Parameter(torch.zeros(width))
 
     def forward(self, field: Tensor, shape: Sequence[int]) -> Tensor:
@@ -70,7 +77,7 @@ class Projection(nn.Module):
 
     def __init__(self, width: int, channels: int, hidden: bool = True) -> None:
         super().__init__()
-        self.first = nn.Linear(width, PROJECTION_WIDTH if hidden else channels)
+        self.first = dense(width, PROJECTION_WIDTH if hidden else channels)
         self.last = nn.Linear(PROJECTION_WIDTH, channels) if hidden else None
 
     def forward(self, field: Tensor, upsampling: Upsampling | None = None) -> Tensor:

@@ -113,7 +113,11 @@ def _tiles(field: Tensor, width: int, pooled: bool) -> Iterator[tuple[slice, sli
     examples, shrink = max(thickness // planes, 1), 1 + pooled
     for first, start in itertools.product(range(0, batch, examples), range(0, planes, thickness)):
         stop = start + thickness
-        yield slice(first, first + examples), slice(start, stop), slice(start // shrink, stop // shrink)
+        yield (
+            slice(first, first + examples),
+            slice(start, stop),
+            slice(start // shrink, stop // shrink),
+        )
 
 
 def _pair_sums(field: Tensor) -> Tensor:

@@ -53,7 +53,9 @@ class Gradient:
     def _shifted(self, axis: int, offset: int) -> np.ndarray:
         """Whether the node `offset` further along `axis` is fluid."""
         starts = [2 + offset * (other == axis) for other in range(self.known.ndim)]
-        return self._fluid[*(slice(s, s + n) for s, n in zip(starts, self.known.shape, strict=True))]
+        return self._fluid[
+            *(slice(s, s + n) for s, n in zip(starts, self.known.shape, strict=True))
+        ]
 
     def _one_sided(self, axis: int, nodes: np.ndarray) -> list[_Sums]:
         shape, positions = self.known.shape, self._axes[axis]

@@ -67,7 +67,9 @@ class Window:
 
 
 def _parse_plane(plane: str, dimension: int) -> tuple[int, float]:
-    match = re.fullmatch(r"([xyz])=([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)", plane.replace(" ", "").lower())
+    match = re.fullmatch(
+        r"([xyz])=([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)", plane.replace(" ", "").lower()
+    )
     if not match:
         raise UsageError(f"--slice takes an axis and a position, such as y=0.01; not {plane!r}.")
     if dimension == 2:

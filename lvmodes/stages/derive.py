@@ -122,7 +122,9 @@ class _Derivation:
             shared=0, each=each, job="derive", remedy="crop with --bounds"
         )
         fluid = source.read_mask(self._window.region, slice(0, 1)).sum()
-        draft.require_space(4 * fluid * len(self._fields) * len(source.times), "name fewer --fields")
+        draft.require_space(
+            4 * fluid * len(self._fields) * len(source.times), "name fewer --fields"
+        )
         writer = SnapshotWriter(draft, source.times, coordinates, self._fields)
         facts, gradients = draft.logged(), Memo[Gradient](workers)
 
@@ -169,7 +171,9 @@ class _Derivation:
         fields = {name: np.where(known, values[self._inner], 0) for name, values in fields.items()}
         return fields, known, int(np.count_nonzero(mask[self._inner]) - np.count_nonzero(known))
 
-    def _ranges(self, index: int, fields: dict[str, np.ndarray], mask: np.ndarray) -> list[list[float]]:
+    def _ranges(
+        self, index: int, fields: dict[str, np.ndarray], mask: np.ndarray
+    ) -> list[list[float]]:
         fluid = (values[mask] for values in fields.values() if mask.any())
         ranges = [[float(values.min()), float(values.max())] for values in fluid]
         if not np.isfinite(ranges).all():

@@ -17,7 +17,7 @@ from lvmodes.modal.sampling import check_period, even_step
 from lvmodes.modal.splits import check_shares, split_snapshots
 from lvmodes.progress import remark
 from lvmodes.resources import Resources
-from lvmodes.stages.naming import beside, fields_tag, number_tag
+from lvmodes.stages.naming import beside, number_tag
 from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.stages.operator_run import Runner, planned
 from lvmodes.stages.operator_scores import Tally
@@ -187,20 +187,24 @@ class _Job:
         design, source, roles = self.design, self.source, self.roles
         defaults = design.defaults(len(source.shape)) | asdict(usual)
         defaults |= {"horizon": 1, "split": _SHARES, "period": source.period}
-        tags: list[str | None] = [f"diano-{design.task}" if design.model == "diano" else design.model]
+        tags: list[str | None] = [
+            f"diano-{design.task}" if design.model == "diano" else design.model
+        ]
         for name, default in defaults.items():
             if (value := self.settings[name]) != default:
-                words = [v if isinstance(v, str) else number_tag("", v) or "" for v in np.ravel(value)]
+                words = [
+                    v if isinstance(v, str) else number_tag("", v) or "" for v in np.ravel(value)
+                ]
                 tags.append(_SHORT_NAMES.get(name, name) + "_".join(words))
-        if not roles.is_default(source, design.task):
-            tags.append(fields_tag(roles.targets, source.fields) or "velocity")
-        return [*tags, "shuffled" if self.shuffle else None]
+        return [*tags, roles.tag(source), "shuffled" if self.shuffle else None]
 
     def write(self, draft: Draft, device: torch.device, resources: Resources) -> Record:
         source, design, recipe = self.source, self.design, self.recipe
         labels = self._labels()
         pairs = Pairs.fitted(labels, design.marches, self.horizon, recipe.seed)
-        training, validation = (np.flatnonzero(labels[pairs.targets] == p) for p in (TRAIN, VALIDATION))
+        training, validation = (
+            np.flatnonzero(labels[pairs.targets] == p) for p in (TRAIN, VALIDATION)
+        )
         if not len(training):
             raise UsageError(
                 f"{source.path} has no two training snapshots in a row to march between. "
@@ -210,7 +214,8 @@ class _Job:
         sizes = (design, source.shape, len(self.roles.inputs))
         with torch.device("meta"):  # measured before it takes any memory
             outline = build(*sizes)
-        execution, cache = planned(outline, source, self.roles, recipe.batch_size, device, resources)
+        nodes = math.prod(source.shape)
+        execution, cache = planned(outline, nodes, self.roles, recipe.batch_size, device, resources)
         with seeded(recipe.seed):
             model = build(*sizes)
         parameters = sum(weights.numel() for weights in model.parameters())
@@ -248,7 +253,9 @@ class _Job:
         """Each snapshot's part of the split."""
         period = None if self.shuffle else self.period
         labels = split_snapshots(self.source.times, self.shares, period).labels()
-        return np.random.default_rng(self.recipe.seed).permutation(labels) if self.shuffle else labels
+        return (
+            np.random.default_rng(self.recipe.seed).permutation(labels) if self.shuffle else labels
+        )
 
     def _time_step(self) -> float | None:
         if not self.design.marches:
@@ -270,15 +277,16 @@ class _Job:
         return notes
 
 
-def _write_latents(draft: Draft, runner: Runner, labels: np.ndarray, period: float | None) -> Record:
+def _write_latents(
+    draft: Draft, runner: Runner, labels: np.ndarray, period: float | None
+) -> Record:
     """Pass every snapshot through the model. Write its latent, and score its prediction."""
     count, roles, axes = len(labels), runner.frames.roles, runner.latent_axes()
     starts = np.arange(count)
     pairs = Pairs(starts, starts + runner.design.marches)
-    channels = 1 if runner.design.model in ("nn-ae", "cno") else len(roles.targets)
-    latents = operators.LatentWriter(draft, "latent", count, channels, axes)
+    latents = operators.LatentWriter(draft, "latent", count, axes)
     if roles.fuses:
-        velocities = operators.LatentWriter(draft, "latent_velocity", count, len(roles.inputs), axes)
+        velocities = operators.LatentWriter(draft, "latent_velocity", count, axes)
     tally, residuals = Tally(runner), []
     for start, outcome in enumerate(runner.outcomes(pairs)):
         latents.write(start, outcome.solved if roles.fuses else outcome.encoded)

@@ -12,6 +12,7 @@ from lvmodes.fields import VELOCITY, parse_fields, quantity_of
 from lvmodes.modal.sampling import phase_numbers
 from lvmodes.modal.scores import Baselines
 from lvmodes.parallel import Memo
+from lvmodes.stages.naming import fields_tag
 from lvmodes.store.snapshots import Snapshots
 
 
@@ -32,10 +33,15 @@ class Roles:
             if len(others) > 1:
                 raise UsageError(f"--task fuse gives one field, not {','.join(others)}.")
             return cls(velocity, others)
-        if fields is None:
-            stored = list(dict.fromkeys(quantity_of(field).lower() for field in source.fields))
-            fields = "vorticity" if "vorticity" in stored else stored if len(stored) == 1 else "velocity"
-        return cls(names := source.select(fields), names)
+        names = source.select(_default_quantity(source) if fields is None else fields)
+        return cls(names, names)
+
+    def tag(self, source: Snapshots) -> str | None:
+        """For a store's name: nothing if the fields are the default."""
+        default = "pressure" if self.fuses else _default_quantity(source)
+        if self.targets == [f for f in source.fields if quantity_of(f).lower() == default]:
+            return None
+        return fields_tag(self.targets, source.fields) or "velocity"
 
     @property
     def fuses(self) -> bool:
@@ -50,6 +56,13 @@ class Roles:
         """The sum of squares of each of `quantities`, from `values` over (target, *space)."""
         by_field = np.square(values).reshape(len(values), -1).sum(axis=1, dtype=np.float64)
         return np.bincount([self.quantities.index(quantity_of(f)) for f in self.targets], by_field)
+
+
+def _default_quantity(source: Snapshots) -> str:
+    stored = {quantity_of(field).lower() for field in source.fields}
+    return (
+        stored.pop() if len(stored) == 1 else "vorticity" if "vorticity" in stored else "velocity"
+    )
 
 
 class Frame(NamedTuple):
@@ -68,8 +81,9 @@ class Frames:
 
     def __init__(self, source: Snapshots, roles: Roles, memory: int) -> None:
         self.source, self.roles = source, roles
-        self.frame_bytes = math.prod(source.shape) * (4 * len({*roles.inputs, *roles.targets}) + 1)
-        self._kept = Memo[Frame](max(memory // self.frame_bytes, 2))
+        self.has_targets = set(roles.targets) <= set(source.fields)  # else they read as 0
+        frame_bytes = math.prod(source.shape) * (4 * len({*roles.inputs, *roles.targets}) + 1)
+        self._kept = Memo[Frame](max(memory // frame_bytes, 2))
 
     def __len__(self) -> int:
         return len(self.source.times)
@@ -108,7 +122,9 @@ class Frames:
         about_phase = None if phases is None else self._about_means(phases, scored, training)
         assert about_mean is not None
         return [
-            Baselines(energy[:, i], about_mean[:, i], None if about_phase is None else about_phase[:, i])
+            Baselines(
+                energy[:, i], about_mean[:, i], None if about_phase is None else about_phase[:, i]
+            )
             for i in range(energy.shape[1])
         ]
 
@@ -140,7 +156,9 @@ class Frames:
 
         mask = self.source.read_mask(times=now)[0]
         inputs = targets = stacked(self.roles.inputs).astype(np.float32, copy=False)
-        if self.roles.fuses:
+        if not self.has_targets:
+            targets = np.zeros_like(inputs[:1])
+        elif self.roles.fuses:
             levelled = stacked(self.roles.targets).astype(np.float64)
             levelled -= levelled.sum() / max(mask.sum(), 1)
             targets = (levelled * mask).astype(np.float32)

@@ -16,11 +16,26 @@ from lvmodes.errors import DataError
 from lvmodes.fields import quantity_of
 from lvmodes.grid.resample import Resampling
 from lvmodes.progress import track
-from lvmodes.stages.operator_data import Frames
+from lvmodes.resources import Resources
+from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.training.device import Execution
 from lvmodes.training.examples import Batch, Streamed, even_groups
+from lvmodes.training.memory import Footprint, beside_torch, plan_memory
 
 Magnitudes = Mapping[str, Mapping[str, float]]
+
+
+def planned(
+    model: Model, nodes: int, roles: Roles, batch: int, device: torch.device, resources: Resources
+) -> tuple[Execution, int]:
+    """How to run `model` on a grid of `nodes`, and the bytes that are left to keep frames in."""
+    host = beside_torch(resources, device).array_memory
+    frame = 4 * nodes * (len(roles.inputs) + len(roles.targets))
+    parameters = sum(weights.numel() for weights in model.parameters())
+    footprint = Footprint(parameters, 0, frame, frame, 4 * nodes * model.values_per_node)
+    plan = plan_memory(footprint, range(1, batch + 1), device, host)
+    spare = host - plan.size * (device.type == "cpu")
+    return Execution(device, torch.float32, plan.micro_batch), spare // 2
 
 
 class Outcome(NamedTuple):
@@ -86,7 +101,9 @@ class Runner:
         if ratio is None:
             return {"mode": np.arange(1, (self.design.rank or 0) + 1)}
         return {
-            prefix + axis: np.array([part.mean() for part in np.split(nodes, range(ratio, len(nodes), ratio))])
+            prefix + axis: np.array(
+                [part.mean() for part in np.split(nodes, range(ratio, len(nodes), ratio))]
+            )
             for axis, nodes in self.grid.items()
             if axis != self.design.collapse
         }

@@ -20,6 +20,9 @@ class Tally:
         self._targets: list[int] = []
         self._sums: list[np.ndarray] = []  # each (model or repetition, whole or ghosts, quantity)
 
+    def __len__(self) -> int:
+        return len(self._targets)
+
     def add(self, start: int, target: int, output: np.ndarray) -> None:
         _, truth, mask = self._frames[target]
         squares, guesses = self._frames.roles.squares, (output, self._frames[start].targets)
@@ -47,7 +50,9 @@ class Tally:
             baselines = [Baselines(energy, energy, None) for energy in energies[:, None]]
             steps.append([self._score(guess[None], baselines, Split(1)) for guess in sums])
         return {
-            **{key: [own[key]["all"] for own, _ in steps] for key in ("rrmse", "mse", "mse_scaled")},
+            **{
+                key: [own[key]["all"] for own, _ in steps] for key in ("rrmse", "mse", "mse_scaled")
+            },
             "rrmse_baseline": [repeated["rrmse"]["all"] for _, repeated in steps],
         }
 

@@ -1,10 +1,10 @@
 """Operator stores: a trained network, and the latent field of each snapshot on its coarse grid."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from lvmodes.store.array import StoredArray
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import AXES, Store, StorePath
 
@@ -33,16 +33,19 @@ class LatentWriter:
     """
 
     def __init__(
-        self, draft: Draft, name: str, snapshots: int, channels: int, axes: Mapping[str, np.ndarray]
+        self, draft: Draft, name: str, snapshots: int, axes: Mapping[str, np.ndarray]
     ) -> None:
         for axis, positions in axes.items():
             draft.put(axis, [axis], positions)
-        sizes = {"channel": channels} if channels > 1 else {}
-        sizes |= {axis: len(positions) for axis, positions in axes.items()}
-        self._one = (1, *sizes.values())
-        self._array: StoredArray = draft.create(
-            name, ("time", *sizes), (snapshots, *sizes.values()), "float32", self._one, self._one
-        )
+        self._draft, self._name, self._snapshots = draft, name, snapshots
+        self._sizes = {axis: len(positions) for axis, positions in axes.items()}
 
     def write(self, index: int, latent: np.ndarray) -> None:
-        self._array.write_shard([index] + [0] * len(self._one[1:]), latent.reshape(self._one))
+        """Write the snapshots in order: the first tells the number of channels."""
+        channels = latent.size // math.prod(self._sizes.values())
+        sizes = ({"channel": channels} if channels > 1 else {}) | self._sizes
+        one = (1, *sizes.values())
+        if index == 0:
+            shape = (self._snapshots, *sizes.values())
+            self._draft.create(self._name, ("time", *sizes), shape, "float32", one, one)
+        self._draft[self._name].write_shard([index] + [0] * len(sizes), latent.reshape(one))

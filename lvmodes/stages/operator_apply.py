@@ -1,0 +1,184 @@
+"""`lvmodes reconstruct` with an operator store: apply it to snapshots, or roll it out in time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lvmodes.diano.design import Design
+from lvmodes.diano.operator import Diano, build
+from lvmodes.diano.pairs import TEST, TRAIN, Pairs
+from lvmodes.errors import DataError, UsageError, about
+from lvmodes.grid.resample import Resampling, same_box
+from lvmodes.modal.sampling import even_step
+from lvmodes.resources import Resources
+from lvmodes.stages.operator_data import Frames, Roles
+from lvmodes.stages.operator_run import Runner, planned
+from lvmodes.stages.operator_scores import Tally
+from lvmodes.stages.training import load_network
+from lvmodes.store.draft import Draft
+from lvmodes.store.group import Record
+from lvmodes.store.operators import LatentWriter, Operator
+from lvmodes.store.snapshots import Snapshots, SnapshotWriter, same_grid
+from lvmodes.training.device import choose_device, running_on, seeded
+
+_STEP_SLACK = 0.01
+_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Application:
+    """`own` says that `source` is the store that the operator was trained on.
+
+    With `steps`, the snapshot numbered `start` is encoded once and marched in the latent space.
+    With `native`, the network runs on the grid of `source` instead of its training grid.
+    """
+
+    saved: Operator
+    source: Snapshots
+    own: bool
+    steps: int | None
+    start: int | None
+    native: bool
+
+    def __post_init__(self) -> None:
+        saved, source = self.saved, self.source
+        if self.steps is not None and not self.design.marches:
+            raise UsageError(f"--steps needs an operator that marches; {saved.path} does not.")
+        if self.steps is not None and self.steps < 1:
+            raise UsageError(f"--steps must be at least 1, not {self.steps}.")
+        if self.start is not None and not (self.steps and 0 <= self.start < len(source.times)):
+            raise UsageError(f"--start goes with --steps, and takes 0 to {len(source.times) - 1}.")
+        if self.design.marches and not self.steps and len(source.times) < 2:
+            raise UsageError(f"{source.path} has one snapshot. March from it with --steps.")
+        if len(source.shape) != len(saved.coordinates):
+            raise DataError(
+                f"{saved.path} was trained in {len(saved.coordinates)}D, and {source.path} is "
+                f"{len(source.shape)}D. Train another operator."
+            )
+        if self.native and self.design.model == "nn-ae":
+            raise UsageError("nn-ae runs only on its training grid. Leave out --native.")
+        if not (self.native or same_box(saved.coordinates, source.coordinates)):
+            raise DataError(
+                f"{source.path} covers another box than {saved.path} was trained on. Interpolate "
+                "it with the same --bounds, or stretch the operator over it with --native."
+            )
+        if missing := [field for field in self.roles.inputs if field not in source.fields]:
+            raise DataError(
+                f"{source.path} lacks {','.join(missing)}, which {saved.path} needs. Interpolate "
+                "or derive it with those --fields."
+            )
+        self._check_time_step()
+
+    @property
+    def design(self) -> Design:
+        return Design.among(self.saved.settings)
+
+    @property
+    def roles(self) -> Roles:
+        return Roles(self.saved.results["fields"], self.saved.results["targets"])
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The training split, if these are its snapshots, even on another grid; else one part."""
+        if self.own or (self._regridded and np.array_equal(self.saved.times, self.source.times)):
+            return self.saved.store["split"].read()
+        return np.full(len(self.source.times), TRAIN)
+
+    @property
+    def pairs(self) -> Pairs:
+        """A rollout starts by default from the first test snapshot, if there is one."""
+        if self.steps is None:
+            return Pairs.scored(len(self.source.times), self.design.marches)
+        first = int(np.argmax(self.labels == TEST))
+        return Pairs.rollout(first if self.start is None else self.start, self.steps)
+
+    def write(self, draft: Draft, device: str, resources: Resources) -> Record:
+        with running_on(resources.workers):
+            return self._write(draft, self._runner(device, resources))
+
+    @property
+    def _regridded(self) -> bool:
+        return not same_grid(self.saved.coordinates, self.source.coordinates)
+
+    @property
+    def _period(self) -> float | None:
+        return self.saved.results["period"] if self.own else self.source.period
+
+    def _write(self, draft: Draft, runner: Runner) -> Record:
+        source, pairs, frames, names = self.source, self.pairs, runner.frames, self.roles.targets
+        draft.require_space(
+            4 * len(pairs) * len(names) * frames[0].mask.sum(), "take fewer snapshots or --steps"
+        )
+        known = np.minimum(pairs.targets, len(frames) - 1)
+        beyond = pairs.targets - known
+        times = source.times[known] + beyond * (self.saved.results["time_step"] or 0)
+        writer = SnapshotWriter(draft, times, source.coordinates, names)
+        latents = LatentWriter(draft, "latent", len(pairs), runner.latent_axes("latent_"))
+        tally = Tally(runner)
+        for index, outcome in enumerate(runner.outcomes(pairs)):
+            start, target = pairs.starts[index], pairs.targets[index]
+            mask = frames[self._same_phase(target)].mask
+            writer.write(index, dict(zip(names, outcome.output * mask, strict=True)), mask, None)
+            latents.write(index, outcome.solved)
+            if frames.has_targets and not beyond[index]:
+                tally.add(start, target, outcome.output)
+        results = {"fields": names, "period": self._period, "time_is_step": source.time_is_step}
+        scores = tally.scores(self.labels, self._period) if len(tally) else {}
+        rollout = self.steps and {"start": int(pairs.starts[0]), **tally.by_step()}
+        notes = self._notes(frames, np.count_nonzero(beyond))
+        return results | {"scores": scores, "rollout": rollout, "notes": notes}
+
+    def _runner(self, device: str, resources: Resources) -> Runner:
+        saved, source, place = self.saved, self.source, choose_device(device)
+        with seeded(0):  # leaves the caller's random numbers alone
+            model = build(self.design, saved.results["shape"], len(self.roles.inputs))
+        load_network(model, saved.store["weights"], saved.results["weights"])
+        grid, resampling = source.coordinates, None
+        if self._regridded and not self.native:
+            grid = saved.coordinates
+            resampling = Resampling(source.coordinates, grid), Resampling(grid, source.coordinates)
+        elif isinstance(model, Diano):
+            model.require_room(source.shape)
+        nodes = max(math.prod(source.shape), math.prod(map(len, grid.values())))
+        execution, cache = planned(model, nodes, self.roles, _BATCH, place, resources)
+        frames, magnitudes = Frames(source, self.roles, cache), saved.results["magnitudes"]
+        return Runner(self.design, model.to(place), frames, magnitudes, execution, grid, resampling)
+
+    def _same_phase(self, target: int) -> int:
+        """`target` if it is stored; else the last snapshot of its phase, or simply the last."""
+        last = len(self.source.times) - 1
+        if target <= last:
+            return target
+        cycle = round((self._period or 0) / self.saved.results["time_step"])
+        return last - (last - target) % cycle if 0 < cycle <= last + 1 else last
+
+    def _check_time_step(self) -> None:
+        trained, source = self.saved.results["time_step"], self.source
+        if trained is None or len(source.times) < 2:
+            return
+        with about(source.path, "Marching needs one step: use an evenly spaced part."):
+            step = even_step(source.times)
+        if not math.isclose(step, trained, rel_tol=_STEP_SLACK):
+            raise DataError(
+                f"The snapshots of {source.path} are {step:g} apart, but {self.saved.path} marches "
+                f"by {trained:g}. Use snapshots with that step, or train another operator."
+            )
+
+    def _notes(self, frames: Frames, unmeasured: int) -> list[str]:
+        notes, trained = [], " x ".join(map(str, self.saved.results["shape"]))
+        if self._regridded:
+            way = "ran on this grid instead" if self.native else "ran there, with cubic resampling"
+            notes.append(f"The network was trained on a grid of {trained} nodes, and {way}.")
+        if self.roles.fuses:
+            notes.append(f"{self.roles.targets[0]} is relative to its mean over the fluid.")
+        if not frames.has_targets:
+            notes.append(
+                f"{self.source.path.name} has no {self.roles.targets[0]} to measure against."
+            )
+        if unmeasured:
+            notes.append(
+                f"The last {unmeasured} steps lie beyond the snapshots. They have no error, and "
+                "take the mask of the latest snapshot of their phase, or else of the last."
+            )
+        return notes
