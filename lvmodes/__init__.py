@@ -8,6 +8,8 @@ from lvmodes.progress import show_progress
 
 if TYPE_CHECKING:
     from lvmodes.stages.demo import demo
+    from lvmodes.stages.derive import derive
+    from lvmodes.stages.diano_train import diano_train
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
     from lvmodes.stages.pod import pod
@@ -20,6 +22,8 @@ __all__ = [
     "ResourceError",
     "UsageError",
     "demo",
+    "derive",
+    "diano_train",
     "interpolate",
     "mac",
     "pod",

@@ -12,6 +12,8 @@ import typer
 
 import lvmodes
 from lvmodes.cli.demo import demo
+from lvmodes.cli.derive import derive
+from lvmodes.cli.diano_train import diano_train
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
@@ -26,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, interpolate, pod, mac, spectra):
+for command in (demo, interpolate, pod, mac, spectra, derive, diano_train):
     app.command()(command)
 
 

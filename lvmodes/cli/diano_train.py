@@ -155,7 +155,7 @@ def summary(result: "DianoResult") -> Iterator[str]:
 
 def operator_errors(scores: Mapping[str, Any]) -> Iterator[str]:
     baseline = scores["baseline"]
-    yield from error_table(scores, {f"{baseline['name']} instead": baseline["rrmse"]})
+    yield from error_table(scores)
     rows = {"model": scores["mse_scaled"], f"{baseline['name']} instead": baseline["mse_scaled"]}
     yield from table(
         [

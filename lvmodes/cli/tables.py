@@ -31,6 +31,8 @@ def error_table(scores: Mapping[str, Any]) -> list[str]:
             for key, label in _MEASURES.items()
             if key in measures
         ]
+    if baseline := scores.get("baseline"):
+        rows.append([f"{baseline['name']} instead", *map(percent, baseline["rrmse"].values())])
     return table(rows)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lvmodes.diano.model import Model, Prediction
+from lvmodes.errors import UsageError
 
 _DENSE_WIDTHS = (2048, 512, 128)
 _CONVOLUTION_WIDTHS = (64, 128, 256, 128, 64)
@@ -67,6 +68,8 @@ class UNet(Model):
 
     def __init__(self, shape: Sequence[int], channels: int) -> None:
         super().__init__()
+        if max(shape) <= self.compression:  # batch normalisation needs two values
+            raise UsageError(f"--model cno needs over {self.compression} nodes along some axis.")
         convolution, norm = _layer("Conv", shape), _layer("BatchNorm", shape)
 
         def block(before: int, after: int) -> nn.Sequential:

@@ -34,7 +34,7 @@ class FourierBlock(nn.Module):
         self.skip = dense(width, width, bias=False)
 
     def forward(self, field: Tensor, lift: nn.Linear | None = None, pooled: bool = False) -> Tensor:
-        """A `lift`, which has no bias, acts first. If `pooled`, pairs of nodes are averaged last."""
+        """A `lift`, which has no bias, acts first. If `pooled`, pairs of nodes are averaged."""
         shape, skip = field.shape[1:-1], self.skip.weight
         spectrum = to_spectrum(field, self._modes)
         if lift:

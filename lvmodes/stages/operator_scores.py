@@ -30,7 +30,7 @@ class Tally:
         self._sums.append(np.array([[squares(g - truth), squares(g * ~mask)] for g in guesses]))
 
     def scores(self, labels: np.ndarray, period: float | None) -> Scores:
-        """`score` by part of `labels` (snapshots,), with `mse_scaled` and the `baseline` to beat."""
+        """`score` by part of `labels`, with `mse_scaled` and the `baseline` to beat."""
         order, split = in_split_order(labels[self._targets])
         targets, sums = np.array(self._targets)[order], np.array(self._sums)[order]
         baselines = self._frames.baselines(targets, np.flatnonzero(labels == TRAIN), period)
