@@ -111,7 +111,7 @@ def _layer(name: str, shape: Sequence[int]) -> Callable[..., nn.Module]:
 
 
 def _between(layers: Sequence[nn.Module], activation: type[nn.Module]) -> nn.Sequential:
-    return nn.Sequential(*(part for layer in layers for part in (layer, activation())))[:-1]
+    return nn.Sequential(*[part for layer in layers for part in (layer, activation())][:-1])
 
 
 def _cropped(field: Tensor, like: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ class FourierBlock(nn.Module):
             spectrum, skip = lift(spectrum), skip @ lift.weight
         spectrum = linear(self.spectral(spectrum, shape), self.inner.weight)
         mean = [wavenumbers(axis, n, self._modes).index(0) for axis, n in enumerate(shape)]
-        spectrum[:, *mean, 0] += self.inner.bias
+        spectrum[(slice(None), *mean, 0)].add_(self.inner.bias)
         waves, synthesis = to_waves(spectrum, shape, self._modes)
         if pooled and any(nodes % 2 for nodes in shape):  # an odd last node pairs with itself
             for axis, nodes in enumerate(shape, 1):
@@ -68,7 +68,7 @@ class Upsampling(nn.Module):
 
     def followed_by(self, layer: nn.Linear) -> tuple[Tensor, Tensor]:
         """The weight and the bias that do both layers at once, before `interleave`."""
-        children = self.spread.weight.unflatten(0, (-1, len(self.bias)))
+        children = torch.unflatten(self.spread.weight, 0, (-1, len(self.bias)))
         return (layer.weight @ children).flatten(0, 1), layer(self.bias).repeat(len(children))
 
 

@@ -153,5 +153,4 @@ def _sweep(
             change, norm = torch.linalg.vector_norm(fields, dim=2)
             if (change <= tolerance * norm).all():
                 break
-    inside = (..., *[slice(-1)] * dimension)
-    return iterates[done % 2][0].view(padded.shape)[inside].clone(), done
+    return pad(iterates[done % 2][0].view(padded.shape), (0, -1) * dimension), done

@@ -14,11 +14,15 @@ from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 from torch.nn.functional import gelu, linear
 
-_CPU_TILE_VALUES = 2**17
+_CPU_TILE_VALUES = 2**18
 _GPU_TILE_VALUES = 2**26  # enough to hide the cost of launching a kernel
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 _through_gelu = torch.ops.aten.gelu_backward
+
+# glibc hands freed memory back to the system until it has once freed a block this large.
+# Faulting the same pages in again would cost a fifth of each step.
+torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 class Perceptron(Function):
@@ -30,7 +34,7 @@ class Perceptron(Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, first: Tensor, bias: Tensor, last: Tensor) -> Tensor:
         ctx.save_for_backward(rows, first, bias, last)
-        tiles = rows.split(max(_tile_values(rows) // len(first), 1))
+        tiles = torch.split(rows, max(_tile_values(rows) // len(first), 1))
         hidden = (gelu(_linear(tile, first, bias)).view(-1, last.shape[1]) for tile in tiles)
         return torch.cat([linear(layer, last) for layer in hidden])
 
@@ -40,8 +44,8 @@ class Perceptron(Function):
         rows, first, bias, last = ctx.saved_tensors
         d_rows, d_first, d_bias, d_last = [], *map(torch.zeros_like, (first.T, bias, last))
         size = max(_tile_values(rows) // len(first), 1)
-        d_tiles = d_output.split(size * len(first) // last.shape[1])
-        for tile, d_tile in zip(rows.split(size), d_tiles, strict=True):
+        d_tiles = torch.split(d_output, size * len(first) // last.shape[1])
+        for tile, d_tile in zip(torch.split(rows, size), d_tiles, strict=True):
             hidden = _linear(tile, first, bias)
             d_last.addmm_(d_tile.T, gelu(hidden).view(len(d_tile), -1))
             d_active = d_tile * last if len(last) == 1 else d_tile @ last
@@ -122,7 +126,7 @@ def _tiles(field: Tensor, width: int, pooled: bool) -> Iterator[tuple[slice, sli
 
 def _pair_sums(field: Tensor) -> Tensor:
     for axis in range(1, field.ndim - 1):
-        field = torch.add(*field.unflatten(axis, (-1, 2)).unbind(axis + 1))
+        field = torch.add(*torch.unflatten(field, axis, (-1, 2)).unbind(axis + 1))
     return field
 
 

@@ -126,7 +126,7 @@ class Application:
         results = {"fields": names, "period": self._period, "time_is_step": source.time_is_step}
         scores = tally.scores(self.labels, self._period) if len(tally) else {}
         rollout = self.steps and {"start": int(pairs.starts[0]), **tally.by_step()}
-        notes = self._notes(frames, np.count_nonzero(beyond))
+        notes = self._notes(frames, int(beyond.max()))
         return results | {"scores": scores, "rollout": rollout, "notes": notes}
 
     def _runner(self, device: str, resources: Resources) -> Runner:

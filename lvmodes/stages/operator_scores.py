@@ -62,7 +62,9 @@ class Tally:
         components = Counter(map(quantity_of, roles.targets))
         peaks = [self._runner.magnitudes[name]["peak"] for name in roles.quantities]
         errors = {
-            name: ErrorSums(*sums[..., i].T, baselines[i], nodes * components[name], peaks[i])
+            name: ErrorSums(
+                sums[:, 0, i], sums[:, 1, i], baselines[i], nodes * components[name], peaks[i]
+            )
             for i, name in enumerate(roles.quantities)
         }
         scores = score(errors, split)
