@@ -1,14 +1,14 @@
 """`lvmodes diano-train`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import lvmodes
 from lvmodes.cli import options
+from lvmodes.cli.operators import operator_errors
 from lvmodes.cli.output import announce
-from lvmodes.cli.tables import error_table, table
 
 if TYPE_CHECKING:
     from lvmodes.stages.diano_train import DianoResult
@@ -79,10 +79,10 @@ def diano_train(
         bool, Option("--shuffle", help="Split at random, as the paper does, not in time order.")
     ] = False,
     period: options.Period = None,
-    epochs: options.Epochs = None,
-    batch_size: options.BatchSize = None,
+    epochs: options.OptionalEpochs = None,
+    batch_size: options.OptionalBatchSize = None,
     learning_rate: options.LearningRate = None,
-    patience: options.Patience = None,
+    patience: options.OptionalPatience = None,
     seed: options.Seed = 0,
     device: options.Device = "auto",
     force: options.Force = False,
@@ -92,7 +92,8 @@ def diano_train(
 ) -> None:
     """Train a Fourier autoencoder whose latent space is a coarse grid with a PDE on it.
 
-    The default --fields are the vorticity if it is stored, else the velocity.
+    The default --fields are the vorticity if it is stored, else the velocity. Those of --epochs,
+    --batch-size and --learning-rate suit the task; docs/diano.md lists them.
 
     \b
     Example:
@@ -151,18 +152,6 @@ def summary(result: "DianoResult") -> Iterator[str]:
     if result.poisson_residual is not None:
         yield f"The Jacobi sweeps leave a relative residual of {result.poisson_residual:.2g}."
     yield from operator_errors(result.scores)
-
-
-def operator_errors(scores: Mapping[str, Any]) -> Iterator[str]:
-    baseline = scores["baseline"]
-    yield from error_table(scores)
-    rows = {"model": scores["mse_scaled"], f"{baseline['name']} instead": baseline["mse_scaled"]}
-    yield from table(
-        [
-            ("MSE, scaled by the training maximum", *scores["mse"]),
-            *((name, *(f"{mse:.3g}" for mse in row.values())) for name, row in rows.items()),
-        ]
-    )
 
 
 def _as_list(value: float | list[float]) -> list[float]:

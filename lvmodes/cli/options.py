@@ -41,13 +41,20 @@ Split = Annotated[
 Period = Annotated[
     float | None, Option(metavar="T", help="The length of a cycle, in the unit of the times.")
 ]
-Epochs = Annotated[int, Option(metavar="N", help="The most passes over the training snapshots.")]
-BatchSize = Annotated[int, Option(metavar="N", help="The most snapshots in one update.")]
+_EPOCHS = Option(metavar="N", help="The most passes over the training snapshots.")
+_BATCH_SIZE = Option(metavar="N", help="The most snapshots in one update.")
+_PATIENCE = Option(
+    metavar="N", help="Wind down after this many epochs without a gain in validation."
+)
+Epochs = Annotated[int, _EPOCHS]
+BatchSize = Annotated[int, _BATCH_SIZE]
+Patience = Annotated[int, _PATIENCE]
+# For a command whose defaults depend on its other options.
+OptionalEpochs = Annotated[int | None, _EPOCHS]
+OptionalBatchSize = Annotated[int | None, _BATCH_SIZE]
+OptionalPatience = Annotated[int | None, _PATIENCE]
 LearningRate = Annotated[
     float | None, Option(metavar="RATE", help="Its peak value.  [default: to suit the model]")
-]
-Patience = Annotated[
-    int, Option(metavar="N", help="Wind down after this many epochs without a gain in validation.")
 ]
 Seed = Annotated[int, Option(metavar="N", help="Decides the first weights and the batches.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]

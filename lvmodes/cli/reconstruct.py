@@ -1,16 +1,18 @@
 """`lvmodes reconstruct`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option
 
 import lvmodes
 from lvmodes.cli import options
+from lvmodes.cli.operators import operator_summary
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, error_table
 
 if TYPE_CHECKING:
+    from lvmodes.stages.operator_reconstruct import OperatorResult
     from lvmodes.stages.reconstruct import ReconstructResult
 
 _HIGHEST_MODE = 100_000
@@ -18,7 +20,8 @@ _HIGHEST_MODE = 100_000
 
 def reconstruct(
     model: Annotated[
-        str, Argument(metavar="MODEL", help="A modal store, or - to read its path from stdin.")
+        str,
+        Argument(metavar="MODEL", help="A modal or operator store, or - for stdin."),
     ],
     store: Annotated[
         str | None,
@@ -29,6 +32,16 @@ def reconstruct(
         str | None, Option(metavar="1-3,7", help="The modes to use.  [default: all]")
     ] = None,
     rank: options.Rank = None,
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Roll a marching operator out over N snapshots.")
+    ] = None,
+    start: Annotated[
+        int | None,
+        Option(metavar="K", help="Its first snapshot, from 0.  [default: the first for testing]"),
+    ] = None,
+    native: Annotated[
+        bool, Option("--native", help="Run an operator on STORE's grid, not on its training grid.")
+    ] = False,
     device: options.Device = "auto",
     force: options.Force = False,
     workers: options.Workers = None,
@@ -41,6 +54,7 @@ def reconstruct(
     Examples:
       lvmodes reconstruct data.pod.zarr --modes 1-3       # writes data.pod.rebuilt-m1-3.zarr
       lvmodes reconstruct data.vae-r5.zarr dilated.zarr   # the error on another run
+      lvmodes reconstruct wake.diano-march.zarr --steps 60
     """
     result = lvmodes.reconstruct(
         options.store_path(model),
@@ -48,6 +62,9 @@ def reconstruct(
         output,
         modes=None if modes is None else _mode_numbers(modes),
         rank=rank,
+        steps=steps,
+        start=start,
+        native=native,
         device=device,
         force=force,
         workers=workers,
@@ -56,7 +73,11 @@ def reconstruct(
     announce(result, summary(result), json)
 
 
-def summary(result: "ReconstructResult") -> Iterator[str]:
+def summary(result: "ReconstructResult | OperatorResult") -> Iterator[str]:
+    if hasattr(result, "rollout"):
+        yield from operator_summary(cast("OperatorResult", result))
+        return
+    result = cast("ReconstructResult", result)
     yield (
         f"{counted(result.snapshots, 'snapshot')} of {','.join(result.fields)} rebuilt from "
         f"{counted(result.rank, 'mode')}"
@@ -70,6 +91,8 @@ def _mode_numbers(text: str) -> list[int]:
     for word in text.split(","):
         ends = [end.strip() for end in word.split("-", 1)]
         if not all(map(str.isdecimal, ends)) or not int(ends[0]) <= int(ends[-1]) <= _HIGHEST_MODE:
-            raise lvmodes.UsageError(f"--modes takes numbers and ranges such as 1-3,7, not {text!r}.")
+            raise lvmodes.UsageError(
+                f"--modes takes numbers and ranges such as 1-3,7, not {text!r}."
+            )
         numbers += range(int(ends[0]), int(ends[-1]) + 1)
     return numbers

@@ -57,7 +57,7 @@ def derive(
     Neither changes a value: derivatives are taken before the cut.
     """
     resources = Resources.granted(workers, memory)
-    source = open_snapshots(store)
+    source = open_snapshots(store, resources.workers)
     box = None if bounds is None else np.ravel(bounds).astype(float).tolist()
     window = Window.chosen(source.coordinates, box, plane)
     names = list(dict.fromkeys(_spelt(name) for name in parse_fields(fields)))

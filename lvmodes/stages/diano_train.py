@@ -116,7 +116,7 @@ def diano_train(
     None means the task's default; docs/diano.md lists them all.
     """
     resources, place = Resources.granted(workers, memory), choose_device(device)
-    source = open_snapshots(store)
+    source = open_snapshots(store, resources.workers)
     design = Design(
         task=task,
         model=model,

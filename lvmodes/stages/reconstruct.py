@@ -1,15 +1,16 @@
-"""`lvmodes reconstruct`: fields from the modes of a POD or an autoencoder."""
+"""`lvmodes reconstruct`: fields from the modes of a POD or an autoencoder, or from an operator."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lvmodes.errors import DataError, LvmodesError, UsageError
+from lvmodes.errors import DataError, UsageError
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
 from lvmodes.modal.scores import Scores, score
@@ -25,9 +26,13 @@ from lvmodes.store.array import damaged
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.modes import Modes
-from lvmodes.store.opening import open_snapshots
+from lvmodes.store.opening import open_input_of, open_snapshots
+from lvmodes.store.operators import Operator, is_operator
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, SnapshotWriter, same_grid
+
+if TYPE_CHECKING:
+    from lvmodes.stages.operator_reconstruct import OperatorResult
 
 _PHASE_SLACK = 0.05  # of the step between phases
 
@@ -50,21 +55,50 @@ def reconstruct(
     *,
     modes: Sequence[int] | None = None,
     rank: int | None = None,
+    steps: int | None = None,
+    start: int | None = None,
+    native: bool = False,
     device: str = "auto",
     force: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
-) -> ReconstructResult:
+) -> "ReconstructResult | OperatorResult":
     """Rebuild snapshots with the modal store `model`, and write them as a snapshot store.
 
     `store` holds the snapshots to pass through the model, on its grid. By default they are those
     it was made from. `modes` (from 1) or `rank` (the first so many) picks modes: POD drops the
     others, and an autoencoder holds them at their training mean.
+
+    `model` may be an operator store instead, and `store` then on any grid over its box. One that
+    marches does `steps` in its latent space from the snapshot numbered `start`, by default the
+    first test snapshot. `native` runs the network on the grid of `store`, without resampling.
     """
     resources = Resources.granted(workers, memory)
+    if is_operator(model):
+        from lvmodes.stages.operator_reconstruct import apply_operator  # torch is slow to import
+
+        if modes is not None or rank is not None:
+            raise UsageError(
+                f"{Path(model)} is an operator, and has no --modes or --rank to choose."
+            )
+        return apply_operator(
+            Operator(model),
+            store,
+            output,
+            steps=steps,
+            start=start,
+            native=native,
+            device=device,
+            force=force,
+            resources=resources,
+        )
     saved = Modes(model)
+    if steps is not None or start is not None or native:
+        raise UsageError(f"--steps, --start and --native need an operator; {saved.path} has modes.")
     chosen = _chosen_modes(saved, modes, rank)
-    source = _original(saved, resources) if store is None else _matching(saved, store)
+    source = (
+        open_input_of(saved.store, resources.workers) if store is None else _matching(saved, store)
+    )
     digest = source and source.fingerprint(resources.workers).digest
     tags = ["rebuilt", None if len(chosen) == saved.rank else f"m{_ranges(chosen)}"]
     own = source is None or digest == saved.store.record["inputs"]["digest"]
@@ -162,7 +196,10 @@ def _opened(saved: Modes, device: str, resources: Resources) -> Iterator[tuple[M
     place = choose_device(device)
     left = beside_torch(resources, place)
     with running_on(resources.workers):
-        yield open_network(saved.store, saved.results["network"], place, left.array_memory // 3), left
+        yield (
+            open_network(saved.store, saved.results["network"], place, left.array_memory // 3),
+            left,
+        )
 
 
 def _centres(saved: Modes, source: Snapshots | None) -> Centres:
@@ -194,7 +231,9 @@ def _phases(saved: Modes, source: Snapshots | None) -> np.ndarray:
 def _chosen_modes(saved: Modes, modes: Sequence[int] | None, rank: int | None) -> list[int]:
     if modes is not None and rank is not None:
         raise UsageError("Give --modes or --rank, not both.")
-    asked = [saved.rank if rank is None else rank] if modes is None else sorted(set(map(int, modes)))
+    asked = (
+        [saved.rank if rank is None else rank] if modes is None else sorted(set(map(int, modes)))
+    )
     if not asked or asked[0] < 1 or asked[-1] > saved.rank:
         raise UsageError(f"{saved.path} has the modes 1 to {saved.rank}. Choose among those.")
     return list(range(1, asked[0] + 1)) if modes is None else asked
@@ -204,16 +243,6 @@ def _ranges(numbers: list[int]) -> str:
     """1-3_7 for 1, 2, 3, 7."""
     runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
     return "_".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
-
-
-def _original(saved: Modes, resources: Resources) -> Snapshots | None:
-    """The snapshots that the model was made from, if they lie unchanged beside it."""
-    inputs = saved.store.record["inputs"]
-    try:
-        source = open_snapshots(saved.path.resolve().parent / inputs["names"][0])
-    except LvmodesError:
-        return None
-    return source if source.fingerprint(resources.workers).matches(inputs) else None
 
 
 def _matching(saved: Modes, store: StorePath) -> Snapshots:

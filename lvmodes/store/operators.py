@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
 from lvmodes.store.draft import Draft
-from lvmodes.store.group import AXES, Store, StorePath
+from lvmodes.store.group import AXES, Store, StorePath, own_record
 
 KIND = "operator"
 
@@ -19,6 +20,10 @@ class Operator:
         self.path, self.times = store.path, store["time"].read()
         self.settings, self.results = store.record["settings"], store.record["results"]
         self.coordinates = {a: store[f"fine_{a}"].read() for a in AXES if f"fine_{a}" in store}
+
+
+def is_operator(path: StorePath) -> bool:
+    return (own_record(Path(path)) or {}).get("kind") == KIND
 
 
 def write_training_grid(draft: Draft, coordinates: Mapping[str, np.ndarray]) -> None:
