@@ -77,7 +77,6 @@ def summary(result: "ReconstructResult | OperatorResult") -> Iterator[str]:
     if hasattr(result, "rollout"):
         yield from operator_summary(cast("OperatorResult", result))
         return
-    result = cast("ReconstructResult", result)
     yield (
         f"{counted(result.snapshots, 'snapshot')} of {','.join(result.fields)} rebuilt from "
         f"{counted(result.rank, 'mode')}"

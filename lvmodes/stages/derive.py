@@ -165,7 +165,8 @@ class _Derivation:
         gradient = None
         if self._differentiates:
             gradient = gradients.get(digest_of(mask.tobytes()), lambda: Gradient(mask, self._axes))
-        fields = kinematics(self._derived, [read(name) for name in self._velocity], gradient)
+        with np.errstate(all="ignore"):  # `_ranges` reports what is not finite
+            fields = kinematics(self._derived, [read(name) for name in self._velocity], gradient)
         fields |= {name: read(name) for name in self._copied}
         known = (gradient.known if gradient else mask)[self._inner]
         fields = {name: np.where(known, values[self._inner], 0) for name, values in fields.items()}
