@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
     from lvmodes.stages.pod import pod
+    from lvmodes.stages.reconstruct import reconstruct
     from lvmodes.stages.spectra import spectra
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "interpolate",
     "mac",
     "pod",
+    "reconstruct",
     "show_progress",
     "spectra",
 ]

@@ -17,6 +17,7 @@ from lvmodes.cli.diano_train import diano_train
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
+from lvmodes.cli.reconstruct import reconstruct
 from lvmodes.cli.spectra import spectra
 
 _OBJECTS_BETWEEN_SWEEPS = 100_000
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, interpolate, pod, mac, spectra, derive, diano_train):
+for command in (demo, interpolate, pod, mac, spectra, reconstruct, derive, diano_train):
     app.command()(command)
 
 
