@@ -182,7 +182,8 @@ def test_each_equation_moves_the_latent_as_the_bare_solver_does(tmp_path, shape,
 )
 def test_reduce_removes_one_axis(tmp_path, shape, options, latent):
     sizes = TINY | {"compression": None, "width": 12, "epochs": 25}
-    store = write_wave(tmp_path / "a.zarr", shape)
+    turned = wave((shape[1], shape[0], *shape[2:])).swapaxes(1, 2)  # it runs along y
+    store = write_snapshots(tmp_path / "a.zarr", {"c": wave(shape) if "x" in latent else turned})
     result = lvmodes.diano_train(store, task="reduce", **options, **sizes)
     assert dict(load(result)["latent"].sizes) == {"time": 40, **latent}
     assert result.mse["test"] < result.scores["baseline"]["mse"]["test"] / 3
@@ -193,7 +194,7 @@ def test_reduce_removes_one_axis(tmp_path, shape, options, latent):
 )
 def test_fuse_gives_the_pressure_without_its_level(tmp_path, shape, pde):
     store = write_eddy(tmp_path / "a.zarr", shape, level=1e5)
-    result = lvmodes.diano_train(store, task="fuse", pde=pde, **TINY | {"epochs": 25})
+    result = lvmodes.diano_train(store, task="fuse", pde=pde, **TINY | {"width": 16, "epochs": 30})
     source = load(store)
     pressure = source["p"].where(source["mask"])
     truth = (pressure - pressure.mean(list("xyz"[: len(shape)]))).fillna(0).to_numpy()

@@ -119,10 +119,11 @@ class Application:
         for index, outcome in enumerate(runner.outcomes(pairs)):
             start, target = pairs.starts[index], pairs.targets[index]
             mask = frames[self._same_phase(target)].mask
-            writer.write(index, dict(zip(names, outcome.output * mask, strict=True)), mask, None)
+            output = runner.on_frames_grid(outcome.output, mask)
+            writer.write(index, dict(zip(names, output * mask, strict=True)), mask, None)
             latents.write(index, outcome.solved)
             if frames.has_targets and not beyond[index]:
-                tally.add(start, target, outcome.output)
+                tally.add(start, target, output)
         results = {"fields": names, "period": self._period, "time_is_step": source.time_is_step}
         scores = tally.scores(self.labels, self._period) if len(tally) else {}
         rollout = self.steps and {"start": int(pairs.starts[0]), **tally.by_step()}

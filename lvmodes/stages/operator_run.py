@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
 
     encoded: np.ndarray  # (channel, *coarse space)
     solved: np.ndarray
-    output: np.ndarray  # (target, *space), in physical units and unmasked
+    output: np.ndarray  # (target, *space) on the runner's grid, in physical units and unmasked
     residual: float | None  # of the Poisson equation, if it is solved
 
 
@@ -89,11 +89,20 @@ class Runner:
                         f"The operator's output for {self.frames.source.path} overflows. "
                         "Check that its units are those of the training snapshots."
                     )
-                if self.resampling:
-                    back, fluid = self.resampling[1].fields, masks.numpy(force=True)
-                    outputs = np.stack(list(map(back, outputs, fluid)))
                 yield from map(Outcome, encoded, solved, outputs, residuals)
                 advance(len(fields))
+
+    def on_frames_grid(self, output: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        """An outcome's output on the grid of its target's `mask`.
+
+        Each side of the wall is resampled alone, so what strays onto ghosts still counts as error.
+        """
+        if not self.resampling:
+            return output
+        there, back = self.resampling
+        fluid = there.mask(mask)
+        stray = 0 if mask.all() else back.fields(output * ~fluid, np.ones_like(fluid))
+        return np.where(mask, back.fields(output, fluid), stray)
 
     def latent_axes(self, prefix: str = "") -> dict[str, np.ndarray]:
         """The position of each coarse node: the centre of the nodes that it stands for."""
