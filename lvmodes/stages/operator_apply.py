@@ -177,6 +177,11 @@ class Application:
             notes.append(
                 f"{self.source.path.name} has no {self.roles.targets[0]} to measure against."
             )
+        if (self.steps or 0) > (horizon := self.saved.settings["horizon"]):
+            notes.append(
+                f"The operator was trained with --horizon {horizon}. Its error can grow quickly "
+                "beyond that many steps."
+            )
         if unmeasured:
             notes.append(
                 f"The last {unmeasured} steps lie beyond the snapshots. They have no error, and "

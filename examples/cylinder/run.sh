@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Simulate a cylinder's wake, then compress it and march it. See README.md for the variables.
+set -euo pipefail
+
+: "${REFINE:=1}" "${SNAPSHOTS:=500}" "${NODES:=64}" "${EPOCHS:=40}" "${PYTHON:=python3}"
+folder=${1:?usage: run.sh NEW_FOLDER}
+here=$(dirname "$0")
+lvmodes() { "$PYTHON" -m lvmodes "$@"; }
+
+PYTHONPATH=$here/..${PYTHONPATH:+:$PYTHONPATH} \
+    "$PYTHON" "$here/simulate.py" "$folder" --refine "$REFINE" --snapshots "$SNAPSHOTS"
+
+wake=$folder/wake.zarr
+lvmodes interpolate "$folder/snapshots" -o "$wake" --fields velocity,Vorticity \
+    --shape "$NODES,$NODES" --bounds=1,11,-2.5,2.5 --dt 0.1
+"$PYTHON" "$here/strouhal.py" "$wake"
+
+lvmodes diano-train "$wake" --task static --epochs "$EPOCHS" -o "$folder/static.zarr"
+
+# A shedding period is 61 snapshots. The vortices cross 0.85% of the box in each.
+lvmodes diano-train "$wake" --task march --horizon 61 --latent-velocity 0.85,0 \
+    --learn velocity,viscosity --epochs $(((EPOCHS + 3) / 4)) -o "$folder/march.zarr" |
+    lvmodes reconstruct - --steps 61
