@@ -131,6 +131,19 @@ def test_a_network_runs_on_any_grid(trained, other, compression, collapse):
     assert Decoder(sizes)(latent, shape).shape == (3, 2, *shape)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_orienting_gives_the_latents_the_signs_of_the_fields_and_changes_no_output(seed):
+    torch.manual_seed(seed)
+    model = build(Design(task="march", compression=2, width=4).completed(2), (12, 10), 2)
+    fields = torch.randn(3, 2, 12, 10)
+    batch = fields, torch.ones(3, 12, 10, dtype=bool), torch.tensor([1, 2, 3])
+    before = model.predict(*batch).output
+    model.orient([fields])
+    after, coarse = model.predict(*batch), functional.avg_pool2d(fields, 2)
+    torch.testing.assert_close(after.output, before)
+    assert ((after.encoded * (coarse - coarse.mean((2, 3), keepdim=True))).sum((0, 2, 3)) > 0).all()
+
+
 @pytest.mark.parametrize(
     ("design", "millions"),
     [(Design(model="nn-ae"), 270.7), (Design(model="cnn-ae"), 1.48), (Design(model="cno"), 31.04)],

@@ -22,7 +22,7 @@ figure, axes = plt.subplots(
     1, len(panels), figsize=(3.2 * len(panels), 2.1), sharey=True, layout="constrained"
 )
 for axis, (title, field) in zip(axes, panels.items(), strict=True):
-    # A latent's level and sign are arbitrary; the contours of the input show what it follows.
+    # A latent's level and size are arbitrary; the contours of the input show what it follows.
     (field - field.median()).plot(ax=axis, x="x", cmap="RdBu_r", add_colorbar=False, robust=True)
     panels["input"].plot.contour(ax=axis, x="x", levels=[-0.4, 0.4], colors="k", linewidths=0.5)
     axis.set(title=f"{title}, {' x '.join(map(str, field.shape))}", aspect="equal", ylabel="")

@@ -1,6 +1,6 @@
 """DIANO itself: encode to a coarse grid, solve an equation there, and decode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -72,6 +72,26 @@ class Diano(Model):
         elif self._design.task == "fuse":
             solved = encoded.sum(1, keepdim=True)
         return Prediction(encoded, solved, self.decoder(solved, inputs.shape[2:]))
+
+    @torch.no_grad()
+    def orient(self, batches: Iterable[Tensor]) -> None:
+        """Give each latent the sign of its field in `batches`, so that vortices turn the right way.
+
+        Training leaves the sign to chance. The equation is linear, so no output changes.
+        """
+        encoder, lift = self.encoders[0], self.decoder.lift
+        if self._design.task == "fuse" or not isinstance(lift, nn.Linear):
+            return
+        agreement = lift.weight.new_zeros(encoder.sizes.channels)
+        for inputs in batches:
+            latent, space = encoder(inputs), tuple(range(2, inputs.ndim))
+            coarse = nn.functional.interpolate(inputs, latent.shape[2:], mode="area")
+            agreement += (latent * (coarse - coarse.mean(space, keepdim=True))).sum((0, *space))
+        signs = torch.where(agreement < 0, -1.0, 1.0)
+        assert encoder.projection.last
+        encoder.projection.last.weight *= signs[:, None]
+        encoder.projection.last.bias *= signs
+        lift.weight[:, :-1] *= signs
 
     def latent_mask(self, mask: Tensor) -> Tensor:
         """A latent node is fluid if any of its nodes is, so that no thin vessel is lost."""

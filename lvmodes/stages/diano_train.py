@@ -34,6 +34,7 @@ from lvmodes.training.examples import Streamed
 from lvmodes.training.loop import Trainer
 from lvmodes.training.schedule import Recipe
 
+_ORIENTING_SNAPSHOTS = 8
 _SHARES = [6.0, 2.0, 2.0]
 # By task for DIANO, and by model for the baselines. docs/diano.md compares them with the paper's.
 _RECIPES = {
@@ -234,6 +235,9 @@ class _Job:
             run = train_into(draft, trainer, "Training")
         except DivergenceError as error:
             raise DivergenceError(f"{source.path}: {error}. Lower --learning-rate.") from None
+        if isinstance(model, Diano):
+            some = training[:: math.ceil(len(training) / _ORIENTING_SNAPSHOTS)]
+            model.orient(runner.inputs(pairs, one)[0].to(device) for one in some[:, None])
         results = run | _write_latents(draft, runner, labels, self.period)
         results |= {
             "weights": save_network(draft, model),
