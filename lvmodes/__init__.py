@@ -7,6 +7,8 @@ from lvmodes.errors import DataError, LvmodesError, ResourceError, UsageError
 from lvmodes.progress import show_progress
 
 if TYPE_CHECKING:
+    from lvmodes.stages.ae_train import ae_train
+    from lvmodes.stages.compare import compare
     from lvmodes.stages.demo import demo
     from lvmodes.stages.derive import derive
     from lvmodes.stages.diano_train import diano_train
@@ -22,6 +24,8 @@ __all__ = [
     "LvmodesError",
     "ResourceError",
     "UsageError",
+    "ae_train",
+    "compare",
     "demo",
     "derive",
     "diano_train",

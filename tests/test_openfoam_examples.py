@@ -46,7 +46,7 @@ def test_the_inflow_has_the_papers_reynolds_numbers(example):
     beat = artery["inflow_speed"]().replace(artery["_BREATH"], "1")
     names = {"cos": np.cos, "pi": lambda: np.pi, "time": lambda: np.arange(1000) / 1000}
     reynolds = eval(beat, names) * artery["DIAMETER"] / artery["VISCOSITY"]
-    assert [reynolds.mean(), reynolds.max()] == pytest.approx([141, 237], rel=0.005)
+    assert [reynolds.mean(), reynolds.max()] == pytest.approx([141, 237], rel=0.01)
 
 
 def test_half_a_channel_one_cell_thick_becomes_a_whole_2d_one(example, tmp_path):

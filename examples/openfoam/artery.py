@@ -8,7 +8,7 @@ VISCOSITY = 0.04 / DENSITY
 MEAN_SPEED = 141 * VISCOSITY / DIAMETER  # a mean Reynolds number of 141
 
 # Amplitude and time of the crest of each harmonic of a 1 s beat. As in a coronary artery the
-# flow peaks in diastole, here at 1.68 times its mean: a Reynolds number of 237.
+# flow peaks in diastole, here at 1.67 times its mean: a Reynolds number of 235.
 _HARMONICS = [(0.439, 0.55), (0.193, 0.5), (0.070, 0.47)]
 # Beats differ by up to 5%, as with breathing. Else a held-out beat would be a training beat's twin.
 _BREATH = "(1 + 0.05*sin(2*pi()*time()/2.7))"

@@ -3,14 +3,15 @@
 Nothing here imports NumPy, so that `--help` answers at once.
 """
 
-import atexit
-import gc
 import sys
 from typing import Annotated
 
 import typer
 
 import lvmodes
+from lvmodes.cli import process
+from lvmodes.cli.ae_train import ae_train
+from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
 from lvmodes.cli.derive import derive
 from lvmodes.cli.diano_train import diano_train
@@ -20,8 +21,6 @@ from lvmodes.cli.pod import pod
 from lvmodes.cli.reconstruct import reconstruct
 from lvmodes.cli.spectra import spectra
 
-_OBJECTS_BETWEEN_SWEEPS = 100_000
-
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -29,7 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, interpolate, pod, mac, spectra, reconstruct, derive, diano_train):
+_PIPELINE = (interpolate, pod, ae_train, diano_train, mac, spectra)
+for command in (demo, *_PIPELINE, derive, reconstruct, compare):
     app.command()(command)
 
 
@@ -55,9 +55,7 @@ def _overview(
 
 
 def main() -> None:
-    # Sweeping the libraries' own objects, on import and on exit, would take a third of a short run.
-    gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
-    atexit.register(gc.freeze)
+    process.tune()
     try:
         with lvmodes.show_progress():
             app(prog_name="lvmodes")

@@ -56,6 +56,16 @@ OptionalPatience = Annotated[int | None, _PATIENCE]
 LearningRate = Annotated[
     float | None, Option(metavar="RATE", help="Its peak value.  [default: to suit the model]")
 ]
+Beta = Annotated[
+    float | None, Option(metavar="B", help="The weight of a vae's KL term.  [default: 0.1]")
+]
+ModeDefinition = Annotated[
+    str,
+    Option(
+        metavar="decoder|snapshots",
+        help="A mode is the decoder's change along a latent, or the snapshots weighted by it.",
+    ),
+]
 Seed = Annotated[int, Option(metavar="N", help="Decides the first weights and the batches.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes a GPU if there is one.")]
 Precision = Annotated[

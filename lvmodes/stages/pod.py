@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from lvmodes.errors import about
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
+from lvmodes.modal.columns import in_runs, picked, placed
 from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Truncation, combine, decompose
 from lvmodes.modal.sampling import check_period
 from lvmodes.modal.scores import ghost_error, score
@@ -18,7 +19,7 @@ from lvmodes.modal.splits import Split, check_shares, split_snapshots
 from lvmodes.resources import Resources
 from lvmodes.stages.naming import beside, fields_tag, number_tag
 from lvmodes.stages.results import ScoredResult
-from lvmodes.stages.streaming import SlabStream
+from lvmodes.stages.streaming import SlabStream, grid_notes
 from lvmodes.store import modes
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
@@ -167,15 +168,14 @@ def _write_modes(
             scale = found.scales[quantity_of(field)]
             values, columns = stream.block(field, slab)
             rows = np.vstack([weights / scale, centring.averaging], dtype=found.precision)
-            combined = np.zeros((rank + centring.count, mask.shape[1]), np.float32)
-            combined[:, columns] = combine(rows, values)
+            combined = placed(combine(rows, values), columns, mask.shape[1])
             shapes.write(field, region, combined[:rank])
             if centres:
                 centres.write(field, region, combined[rank:])
-            swept = np.flatnonzero(ever_ghost & combined.any(axis=0))
+            swept = in_runs(ever_ghost & (combined != 0).any(axis=0))
             amplitudes = np.hstack([scale * found.chronos, centring.membership], dtype=np.float32)
-            rebuilt = amplitudes @ combined.take(swept, axis=1)
-            errors[quantity_of(field)] += ghost_error(rebuilt, mask.take(swept, axis=1))
+            rebuilt = amplitudes @ picked(combined, swept)
+            errors[quantity_of(field)] += ghost_error(rebuilt, picked(mask, swept))
         return errors
 
     by_slab = list(stream.map("Building modes", write_slab))
@@ -188,10 +188,4 @@ def _notes(source: Snapshots, found: Decomposition) -> list[str]:
         notes.append(
             f"The snapshots hold only {len(found.singular_values)} modes above the rounding noise."
         )
-    steps = {axis: np.diff(nodes) for axis, nodes in source.coordinates.items() if len(nodes) > 1}
-    if uneven := [axis for axis, step in steps.items() if not np.allclose(step, step[0], 0.01, 0)]:
-        notes.append(
-            f"The grid is unevenly spaced along {' and '.join(uneven)}. Every node counts the "
-            "same, so fine regions weigh more than their volume."
-        )
-    return notes
+    return notes + grid_notes(source)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -96,9 +96,10 @@ def reconstruct(
     if steps is not None or start is not None or native:
         raise UsageError(f"--steps, --start and --native need an operator; {saved.path} has modes.")
     chosen = _chosen_modes(saved, modes, rank)
-    source = (
-        open_input_of(saved.store, resources.workers) if store is None else _matching(saved, store)
-    )
+    if store is None:
+        source = open_input_of(saved.store, resources.workers)
+    else:
+        source = _matching(saved, store, workers)
     digest = source and source.fingerprint(resources.workers).digest
     tags = ["rebuilt", None if len(chosen) == saved.rank else f"m{_ranges(chosen)}"]
     own = source is None or digest == saved.store.record["inputs"]["digest"]
@@ -174,7 +175,10 @@ def _measure(
     rebuilder: Rebuilder, source: Snapshots, split: Split, period: float | None, sink: Sink
 ) -> Scores:
     centring = Centring.named("mean", source.times, split.train, period)
-    stream = SlabStream(source, list(rebuilder.scales), centring, rebuilder.resources)
+    budget, held = rebuilder.resources, rebuilder.model.held_bytes
+    beside_model = replace(budget, memory=max(budget.memory - held, 1))
+    stream = SlabStream(source, list(rebuilder.scales), centring, beside_model)
+    rebuilder = replace(rebuilder, resources=replace(budget, memory=stream.spare.memory + held))
     moments = stream.moments(split.train)
     _, errors, ghost_errors = rebuilder.apply(source, sink)
     scales = {quantity_of(field): scale for field, scale in rebuilder.scales.items()}
@@ -205,7 +209,7 @@ def _opened(saved: Modes, device: str, resources: Resources) -> Iterator[tuple[M
 def _centres(saved: Modes, source: Snapshots | None) -> Centres:
     if "phase_mean" in saved.store:
         return Centres(saved.store["phase_mean"], _phases(saved, source))
-    return Centres(saved.store["mean"] if "mean" in saved.store else None)
+    return Centres(saved.store["mean"]) if "mean" in saved.store else Centres()
 
 
 def _phases(saved: Modes, source: Snapshots | None) -> np.ndarray:
@@ -245,8 +249,8 @@ def _ranges(numbers: list[int]) -> str:
     return "_".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
 
 
-def _matching(saved: Modes, store: StorePath) -> Snapshots:
-    source = open_snapshots(store)
+def _matching(saved: Modes, store: StorePath, workers: int | None) -> Snapshots:
+    source = open_snapshots(store, workers)
     if missing := [field for field in saved.fields if field not in source.fields]:
         raise DataError(
             f"{source.path} lacks {','.join(missing)}, which {saved.path} needs. Interpolate it "

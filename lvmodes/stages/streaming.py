@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from lvmodes.errors import DataError
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
+from lvmodes.modal.columns import in_runs, picked
 from lvmodes.modal.gram import DenseGram, FactoredGram, Gram, block_columns
 from lvmodes.modal.moments import Moments
 from lvmodes.modal.scores import ErrorSums
@@ -45,6 +47,7 @@ class SlabStream:
     ) -> None:
         self.source, self.fields, self.centring = source, list(fields), centring
         self._cores = resources.workers
+        self._active: dict[tuple[str, int], np.ndarray] = {}  # a bit per node
         size, values = len(source.times), math.prod(source.shape) * len(fields)
         rows, quantities = size + centring.count, len(set(map(quantity_of, fields)))
         self._gram: type[Gram] = FactoredGram if values < size else DenseGram
@@ -52,7 +55,10 @@ class SlabStream:
         shared = (quantities + 3) * matrix
         products = (2 * quantities + 2) * matrix + 8 * rows * min(block_columns(size), values)
         per_node = _BYTES_PER_VALUE * rows
-        shared += source.hold(fields, (resources.array_memory - shared - products) // 2)
+        held = source.hold(fields, (resources.array_memory - shared - products) // 2)
+        shared += held
+        # For work between passes, beside the snapshots that are held and the Gram matrices.
+        self.spare = replace(resources, memory=resources.memory - held - quantities * matrix)
         room = resources.array_memory - shared - products
         self.slab = source.slab(max(room // per_node, _FEWEST_NODES))
         self.regions = slabs(source.shape, self.slab)
@@ -75,11 +81,14 @@ class SlabStream:
 
     def block(self, field: str, slab: int) -> Block:
         values = _flat(self.source.read(field, self.regions[slab]))
-        # A node can only be idle if it is zero in the first snapshot.
-        if np.mean(values[0] == 0) > _WORTHWHILE_IDLE_SHARE:
-            active = np.flatnonzero((values != 0).any(axis=0))
-            if len(active) < (1 - _WORTHWHILE_IDLE_SHARE) * values.shape[1]:
-                return Block(values.take(active, axis=1), active)
+        if (field, slab) not in self._active:
+            # A node can only be idle if it is zero in the first snapshot.
+            promising = np.mean(values[0] == 0) > _WORTHWHILE_IDLE_SHARE
+            active = (values != 0).any(axis=0) if promising else np.ones(values.shape[1], bool)
+            self._active[field, slab] = np.packbits(active)
+        columns = in_runs(np.unpackbits(self._active[field, slab], count=values.shape[1]))
+        if len(columns) < (1 - _WORTHWHILE_IDLE_SHARE) * values.shape[1]:
+            return Block(picked(values, columns), columns)
         return Block(values, slice(None))
 
     def mask(self, slab: int) -> np.ndarray:
@@ -131,6 +140,17 @@ class SlabStream:
                 )
             _accumulate(grams, quantity_of(field), gram)
         return grams, [int(np.count_nonzero(snapshot)) for snapshot in self.mask(slab)]
+
+
+def grid_notes(source: Snapshots) -> list[str]:
+    steps = {axis: np.diff(nodes) for axis, nodes in source.coordinates.items() if len(nodes) > 1}
+    uneven = [axis for axis, step in steps.items() if not np.allclose(step, step[0], 0.01, 0)]
+    if not uneven:
+        return []
+    return [
+        f"The grid is unevenly spaced along {' and '.join(uneven)}. Every node counts the "
+        "same, so fine regions weigh more than their volume."
+    ]
 
 
 def _accumulate(grams: dict[str, Gram], quantity: str, gram: Gram) -> None:
