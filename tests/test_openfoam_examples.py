@@ -55,7 +55,9 @@ def test_half_a_channel_one_cell_thick_becomes_a_whole_2d_one(example, tmp_path)
     fields = {"U": np.c_[x, -y, 0 * z], "p": x, "vorticity": np.c_[0 * x, 0 * x, y]}
     hexahedra = [("hexahedron", corners + np.array([[0], [2], [6], [8]]))]
     flow = example("stenosis/simulate")["stenosis"](1, 1)
-    plane = example("openfoam/case")["convert"](meshio.Mesh(np.c_[x, y, z], hexahedra, fields), flow)
+    plane = example("openfoam/case")["convert"](
+        meshio.Mesh(np.c_[x, y, z], hexahedra, fields), flow
+    )
     plane.write(tmp_path / "flow_0.vtu")
     result = lvmodes.interpolate(
         [tmp_path / "flow_0.vtu"], shape=(5, 8), fields="velocity,pressure,Vorticity"

@@ -82,13 +82,13 @@ class Diano(Model):
         encoder, lift = self.encoders[0], self.decoder.lift
         if self._design.task == "fuse" or not isinstance(lift, nn.Linear):
             return
+        assert isinstance(encoder, Encoder) and encoder.projection.last
         agreement = lift.weight.new_zeros(encoder.sizes.channels)
         for inputs in batches:
             latent, space = encoder(inputs), tuple(range(2, inputs.ndim))
             coarse = nn.functional.interpolate(inputs, latent.shape[2:], mode="area")
             agreement += (latent * (coarse - coarse.mean(space, keepdim=True))).sum((0, *space))
         signs = torch.where(agreement < 0, -1.0, 1.0)
-        assert encoder.projection.last
         encoder.projection.last.weight *= signs[:, None]
         encoder.projection.last.bias *= signs
         lift.weight[:, :-1] *= signs

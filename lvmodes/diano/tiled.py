@@ -20,10 +20,6 @@ _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 _through_gelu = torch.ops.aten.gelu_backward
 
-# glibc hands freed memory back to the system until it has once freed a block this large.
-# Faulting the same pages in again would cost a fifth of each step.
-torch.empty(31 * 2**20, dtype=torch.uint8)
-
 
 class Perceptron(Function):
     """gelu(rows first' + bias) last', from rows (n, width).

@@ -44,7 +44,9 @@ def apply_operator(
     resources: Resources,
 ) -> OperatorResult:
     workers, trained_on = resources.workers, saved.store.record["inputs"]
-    source = open_input_of(saved.store, workers) if store is None else open_snapshots(store, workers)
+    source = (
+        open_input_of(saved.store, workers) if store is None else open_snapshots(store, workers)
+    )
     if source is None:
         raise UsageError(
             f"The snapshots that trained {saved.path} are not beside it. Name a snapshot store "

@@ -16,16 +16,16 @@ from neuralop.layers.spectral_convolution import SpectralConv
 from torch import nn
 from torch.nn.functional import gelu, mse_loss
 
+from lvmodes.cli import process
 from lvmodes.diano.coders import Decoder, Encoder, Sizes
 from lvmodes.training.device import choose_device
 from lvmodes.training.optimiser import Optimiser
 
-# The sizes and the batch of each case.
+# The sizes and the batch of each case. In 2D our default batch is 4, and the paper's 30.
 CASES = {
     "cpu": [
-        (Sizes((64, 64)), 8),
-        (Sizes((128, 128)), 8),
-        (Sizes((256, 256)), 8),
+        *((Sizes((nodes, nodes)), batch) for nodes in (64, 128) for batch in (4, 30)),
+        (Sizes((256, 256)), 4),
         (Sizes((32, 32, 64), compression=2), 2),
         (Sizes((64, 64, 128), compression=2), 2),
     ],
@@ -154,6 +154,7 @@ def main():
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
+    process.tune()  # the allocator of the command line, for both networks
     torch.set_num_threads(args.threads)
     device = choose_device(args.device)
     print("| Grid | Batch | lvmodes, ms | neuraloperator, ms | Ratio | Outputs differ by |")
