@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from lvmodes.diano.spectral import SpectralWeights, to_spectrum, to_waves, wavenumbers
-from lvmodes.diano.tiled import BlockTail, Perceptron
+from lvmodes.diano.tiled import block_tail, perceptron
 
 PROJECTION_WIDTH = 128
 
@@ -40,8 +40,10 @@ class FourierBlock(nn.Module):
         if lift:
             spectrum, skip = lift(spectrum), skip @ lift.weight
         spectrum = linear(self.spectral(spectrum, shape), self.inner.weight)
-        mean = [wavenumbers(axis, n, self._modes).index(0) for axis, n in enumerate(shape)]
-        spectrum[(slice(None), *mean, 0)].add_(self.inner.bias)
+        mean = spectrum
+        for axis, nodes in enumerate(shape):
+            mean = mean[:, wavenumbers(axis, nodes, self._modes).index(0)]
+        mean[:, 0] += self.inner.bias
         waves, synthesis = to_waves(spectrum, shape, self._modes)
         if pooled and any(nodes % 2 for nodes in shape):  # an odd last node pairs with itself
             for axis, nodes in enumerate(shape, 1):
@@ -52,7 +54,7 @@ class FourierBlock(nn.Module):
                 else:
                     waves = waves.index_select(axis, twice)
         outer = self.outer.weight, self.outer.bias
-        return BlockTail.apply(pooled, field.contiguous(), waves, synthesis, *outer, skip)
+        return block_tail(pooled, field.contiguous(), waves, synthesis, *outer, skip)
 
 
 class Upsampling(nn.Module):
@@ -86,7 +88,7 @@ class Projection(nn.Module):
         weight, bias = upsampling.followed_by(first) if upsampling else (first.weight, first.bias)
         if self.last is None:
             return linear(field, weight, bias)
-        output = Perceptron.apply(field.flatten(0, -2), weight, bias, self.last.weight)
+        output = perceptron(field.flatten(0, -2), weight, bias, self.last.weight)
         return (output + self.last.bias).view(*field.shape[:-1], -1)
 
 

@@ -89,8 +89,8 @@ class Diano(Model):
             coarse = nn.functional.interpolate(inputs, latent.shape[2:], mode="area")
             agreement += (latent * (coarse - coarse.mean(space, keepdim=True))).sum((0, *space))
         signs = torch.where(agreement < 0, -1.0, 1.0)
-        encoder.projection.last.weight *= signs[:, None]
-        encoder.projection.last.bias *= signs
+        encoder.projection.last.weight.mul_(signs[:, None])
+        encoder.projection.last.bias.mul_(signs)
         lift.weight[:, :-1] *= signs
 
     def latent_mask(self, mask: Tensor) -> Tensor:

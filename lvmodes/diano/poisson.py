@@ -26,7 +26,8 @@ def jacobi(
     In every sweep p is 0 where `mask` is false, and one node beyond the box. The sweeps stop
     early once one changes every field by less than `tolerance` of its norm.
     """
-    return _Sweeps.apply(source, mask.expand_as(source), tuple(spacing), sweeps, tolerance)
+    fluid = mask.expand_as(source)
+    return _Sweeps.apply(source, fluid, tuple(spacing), sweeps, tolerance)  # type: ignore[no-untyped-call]
 
 
 def relative_residual(

@@ -6,7 +6,7 @@ and read again at each step. Here only the inputs are kept, and the backward pas
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 from torch.nn.functional import gelu, linear
 
-_CPU_TILE_VALUES = 2**18
+_CPU_TILE_VALUES = 2**18  # for each thread
 _GPU_TILE_VALUES = 2**26  # enough to hide the cost of launching a kernel
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
@@ -97,6 +97,10 @@ class BlockTail(Function):
         return None, d_field, d_waves, None, d_outer, d_bias, d_skip
 
 
+perceptron: Callable[..., Tensor] = Perceptron.apply
+block_tail: Callable[..., Tensor] = BlockTail.apply
+
+
 def _mix(
     tile: Tensor, waves: Tensor, synthesis: Tensor, outer: Tensor, bias: Tensor, skip: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -138,7 +142,7 @@ def _each_with(shape: list[int], children: int) -> list[int]:
 
 
 def _tile_values(field: Tensor) -> int:
-    return _CPU_TILE_VALUES if field.is_cpu else _GPU_TILE_VALUES
+    return _CPU_TILE_VALUES * torch.get_num_threads() if field.is_cpu else _GPU_TILE_VALUES
 
 
 def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

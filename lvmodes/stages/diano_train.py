@@ -22,6 +22,7 @@ from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.stages.operator_run import Runner, planned
 from lvmodes.stages.operator_scores import Tally
 from lvmodes.stages.results import ScoredResult
+from lvmodes.stages.streaming import grid_notes
 from lvmodes.stages.training import checkpoint_of, save_network, train_into
 from lvmodes.store import operators
 from lvmodes.store.draft import Draft, Request
@@ -268,7 +269,7 @@ class _Job:
             return even_step(self.source.times)
 
     def _notes(self, results: Record) -> list[str]:
-        notes, scores = [], results["scores"]
+        notes, scores = grid_notes(self.source), results["scores"]
         part = list(scores["mse"])[-1]
         if scores["mse"][part] >= scores["baseline"]["mse"][part]:
             notes.append(f"The model does no better than {scores['baseline']['name']} ({part}).")
