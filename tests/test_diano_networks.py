@@ -134,7 +134,7 @@ def test_a_network_runs_on_any_grid(trained, other, compression, collapse):
 @pytest.mark.parametrize("seed", range(4))
 def test_orienting_gives_the_latents_the_signs_of_the_fields_and_changes_no_output(seed):
     torch.manual_seed(seed)
-    model = build(Design(task="march", compression=2, width=4).completed(2), (12, 10), 2)
+    model = build(Design(task="march", compression=2, width=4).completed((12, 10)), (12, 10), 2)
     fields = torch.randn(3, 2, 12, 10)
     batch = fields, torch.ones(3, 12, 10, dtype=bool), torch.tensor([1, 2, 3])
     before = model.predict(*batch).output
@@ -150,8 +150,17 @@ def test_orienting_gives_the_latents_the_signs_of_the_fields_and_changes_no_outp
 )
 def test_the_baselines_have_the_sizes_of_the_papers_layers(design, millions):
     with torch.device("meta"):
-        model = build(design.completed(2), (256, 256), 1)
+        model = build(design.completed((256, 256)), (256, 256), 1)
     assert sum(p.numel() for p in model.parameters()) / 1e6 == pytest.approx(millions, rel=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "modes", "compression"),
+    [((256, 256), 16, 16), ((64, 90), 16, 4), ((32, 32, 64), 8, 2)],
+)
+def test_marching_keeps_the_papers_latent_grid_by_default(shape, modes, compression):
+    design = Design(task="march").completed(shape)
+    assert (design.fourier_modes, design.compression) == (modes, compression)
 
 
 @given(st.lists(st.integers(0, 2), min_size=2, max_size=30), st.integers(1, 9))
@@ -179,7 +188,7 @@ def test_no_fitted_pair_touches_a_later_part_of_the_split(parts, horizon):
 def test_a_gpu_gives_the_loss_and_the_gradients_of_the_cpu(task, shape, learn):
     torch.manual_seed(0)
     channels = len(shape) if task == "fuse" else 1
-    model = build(Design(task=task, learn=learn).completed(len(shape)), shape, channels)
+    model = build(Design(task=task, learn=learn).completed(shape), shape, channels)
     fields, targets = torch.randn(2, channels, *shape), torch.randn(2, 1, *shape)
     batch = fields, torch.rand(2, *shape) < 0.7, torch.tensor([1, 5]), targets
     found = []

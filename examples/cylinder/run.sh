@@ -18,6 +18,6 @@ lvmodes interpolate "$folder/snapshots" -o "$wake" --fields velocity,Vorticity \
 lvmodes diano-train "$wake" --task static --epochs "$EPOCHS" -o "$folder/static.zarr"
 
 # A shedding period is 61 snapshots. The vortices cross 0.85% of the box in each.
-lvmodes diano-train "$wake" --task march --horizon 61 --latent-velocity 0.85,0 \
-    --learn velocity,viscosity --epochs $(((EPOCHS + 3) / 4)) -o "$folder/march.zarr" |
+lvmodes diano-train "$wake" --task march --fourier-modes 8 --horizon 61 -o "$folder/march.zarr" \
+    --latent-velocity 0.85,0 --learn velocity,viscosity --epochs $(((EPOCHS + 3) / 4)) |
     lvmodes reconstruct - --steps 61

@@ -16,5 +16,6 @@ lvmodes interpolate "$folder/snapshots" -o "$folder/flow.zarr" --shape "$NODES,$
     lvmodes derive - --fields vorticity -o "$folder/stenosis.zarr"
 
 for line in line-x line-y; do
-    lvmodes diano-train "$folder/stenosis.zarr" --task reduce --pde $line --epochs "$EPOCHS"
+    lvmodes diano-train "$folder/stenosis.zarr" --task reduce --pde $line --fourier-modes 8 \
+        --epochs "$EPOCHS"
 done

@@ -41,10 +41,17 @@ def diano_train(
             "[default: the first]",
         ),
     ] = None,
-    fourier_modes: Annotated[int | None, _number("M", "Wavenumbers kept along an axis.", 8)] = None,
+    fourier_modes: Annotated[
+        int | None,
+        _number("M", "Wavenumbers kept along an axis.", "8; in 2D, march 16 and reduce 64"),
+    ] = None,
     compression: Annotated[
         int | None,
-        _number("C", "Nodes to a latent node along an axis: 1, 2, 4, ...", "4; reduce 1; fuse 2"),
+        _number(
+            "C",
+            "Nodes to a latent node along an axis: 1, 2, 4, ...",
+            "static 4; march up to 16; reduce 1; fuse 2",
+        ),
     ] = None,
     width: Annotated[int | None, _number("N", "Channels of the Fourier layers.", 32)] = None,
     rank: Annotated[int | None, _number("R", "The latent size of nn-ae.", 16)] = None,

@@ -1,6 +1,7 @@
 """What is to be built: the task, the network and the latent equation, with their defaults."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -17,12 +18,10 @@ EQUATIONS = {
     "reduce": _TRANSPORT,
     "fuse": ("poisson", "poisson-rhs", "none"),
 }
-_NETWORKS = {
-    "static": {"fourier_modes": 8, "compression": 4, "width": 32},
-    "march": {"fourier_modes": 8, "compression": 4, "width": 32},
-    "reduce": {"fourier_modes": 8, "compression": 1, "width": 32},
-    "fuse": {"fourier_modes": 8, "compression": 2, "width": 32},
-}
+# The paper's Fourier modes and compression.
+_NETWORKS = {"static": (8, 4), "march": (16, 16), "reduce": (64, 1), "fuse": (8, 2)}
+_MOST_MODES_IN_3D = 8  # the weights grow with their cube
+_MARCHED_NODES = 16  # along an axis of the paper's latent grid
 _COEFFICIENTS = {"v": "velocity", "nu": "viscosity", "rho": "density"}
 _POSITIVE = ("fourier_modes", "width", "rank", "latent_dt", "latent_density", "sweeps")
 
@@ -58,7 +57,7 @@ class Design:
     def latent_axes(self, dimension: int) -> list[str]:
         return [axis for axis in AXES[:dimension] if axis != self.collapse]
 
-    def defaults(self, dimension: int) -> dict[str, Any]:
+    def defaults(self, shape: Sequence[int]) -> dict[str, Any]:
         """The settings that apply to this task, model and equation, with their defaults."""
         _require_among("task", self.task, tuple(EQUATIONS))
         _require_among("model", self.model, MODELS)
@@ -68,7 +67,7 @@ class Design:
             return {"pde": "none"} | ({"rank": 16} if self.model == "nn-ae" else {})
         pde = self.pde or EQUATIONS[self.task][0]
         _require_among(f"pde, for --task {self.task},", pde, EQUATIONS[self.task])
-        found: dict[str, Any] = {"pde": EQUATIONS[self.task][0], **_NETWORKS[self.task]}
+        found: dict[str, Any] = {"pde": EQUATIONS[self.task][0], **_network(self.task, shape)}
         if self.task == "reduce":
             found["collapse"] = "x" if pde == "line-y" else "y"
         if pde == "none":
@@ -77,14 +76,14 @@ class Design:
         if self.task == "fuse":
             return found | {"latent_density": 1.06} | ({"sweeps": 150} if pde == "poisson" else {})
         if pde != "stokes":
-            found["latent_velocity"] = [1.0] * (dimension - (self.task == "reduce"))
+            found["latent_velocity"] = [1.0] * (len(shape) - (self.task == "reduce"))
         if pde != "inviscid":
             found["latent_viscosity"] = 0.01
         return found | {"latent_dt": 0.01, "boundary": BOUNDARIES[0]}
 
-    def completed(self, dimension: int) -> "Design":
-        """This design for a grid of `dimension` axes, checked and with its defaults filled in."""
-        defaults = self.defaults(dimension)
+    def completed(self, shape: Sequence[int]) -> "Design":
+        """This design for a grid of `shape`, checked and with its defaults filled in."""
+        defaults, dimension = self.defaults(shape), len(shape)
         given = {name: value for name, value in vars(self).items() if value is not None}
         design = replace(self, **defaults | given)
         if unused := given.keys() - defaults.keys() - {"task", "model"}:
@@ -139,6 +138,15 @@ class Design:
         if "viscosity" in names and not self.latent_viscosity:
             raise UsageError("--learn viscosity needs a positive --latent-viscosity to start from.")
         return names
+
+
+def _network(task: str, shape: Sequence[int]) -> dict[str, int]:
+    """The paper's sizes. They are meant for 256 nodes a side, so a smaller grid compresses less."""
+    modes, compression = _NETWORKS[task]
+    while task == "march" and compression > 2 and min(shape) < compression * _MARCHED_NODES:
+        compression //= 2
+    modes = min(modes, _MOST_MODES_IN_3D) if len(shape) == 3 else modes
+    return {"fourier_modes": modes, "compression": compression, "width": 32}
 
 
 def _option(name: str) -> str:

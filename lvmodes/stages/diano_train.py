@@ -135,7 +135,7 @@ def diano_train(
         boundary=boundary,
         sweeps=sweeps,
         learn=None if learn is None else learn.split(",") if isinstance(learn, str) else [*learn],
-    ).completed(len(source.shape))
+    ).completed(source.shape)
     usual = _RECIPES[task if model == "diano" else model]
     asked = {"epochs": epochs, "batch_size": batch_size, "patience": patience, "seed": seed}
     asked_for: dict[str, Any] = asked | {"learning_rate": learning_rate}
@@ -187,7 +187,7 @@ class _Job:
     def tags(self, usual: Recipe) -> list[str | None]:
         """The task or the baseline, and each setting that is not its default."""
         design, source, roles = self.design, self.source, self.roles
-        defaults = design.defaults(len(source.shape)) | asdict(usual)
+        defaults = design.defaults(source.shape) | asdict(usual)
         defaults |= {"horizon": 1, "split": _SHARES, "period": source.period}
         tags: list[str | None] = [
             f"diano-{design.task}" if design.model == "diano" else design.model
