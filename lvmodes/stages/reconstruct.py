@@ -30,6 +30,7 @@ from lvmodes.store.opening import open_input_of, open_snapshots
 from lvmodes.store.operators import Operator, is_operator
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, SnapshotWriter, same_grid
+from lvmodes.store.tiling import consecutive_runs
 
 if TYPE_CHECKING:
     from lvmodes.stages.operator_reconstruct import OperatorResult
@@ -245,7 +246,7 @@ def _chosen_modes(saved: Modes, modes: Sequence[int] | None, rank: int | None) -
 
 def _ranges(numbers: list[int]) -> str:
     """1-3_7 for 1, 2, 3, 7."""
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    runs = consecutive_runs(numbers)
     return "_".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
 
 
