@@ -2,7 +2,7 @@
 # Simulate a stenosed vessel, then get its pressure from its velocity. See README.md for the variables.
 set -euo pipefail
 
-: "${REFINE:=1}" "${CYCLES:=5}" "${SHAPE:=32,32,64}" "${EPOCHS:=30}" "${PYTHON:=python3}"
+: "${REFINE:=1}" "${CYCLES:=5}" "${SHAPE:=32,32,64}" "${EPOCHS:=20}" "${PYTHON:=python3}"
 folder=${1:?usage: run.sh NEW_FOLDER}
 here=$(dirname "$0")
 lvmodes() { "$PYTHON" -m lvmodes "$@"; }
@@ -12,4 +12,4 @@ PYTHONPATH=$here/..${PYTHONPATH:+:$PYTHONPATH} \
 
 lvmodes interpolate "$folder/snapshots" -o "$folder/vessel.zarr" --shape "$SHAPE" \
     --bounds=-0.16,0.16,-0.16,0.22,0.2,2 --dt 0.05 --period 1 |
-    lvmodes diano-train - --task fuse --width 16 --fourier-modes 6 --epochs "$EPOCHS"
+    lvmodes diano-train - --task fuse --epochs "$EPOCHS"
