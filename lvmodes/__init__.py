@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from lvmodes.stages.demo import demo
     from lvmodes.stages.derive import derive
     from lvmodes.stages.diano_train import diano_train
+    from lvmodes.stages.import_ import import_
+    from lvmodes.stages.inspect import inspect
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
     from lvmodes.stages.pod import pod
@@ -29,6 +31,8 @@ __all__ = [
     "demo",
     "derive",
     "diano_train",
+    "import_",
+    "inspect",
     "interpolate",
     "mac",
     "pod",

@@ -15,6 +15,8 @@ from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
 from lvmodes.cli.derive import derive
 from lvmodes.cli.diano_train import diano_train
+from lvmodes.cli.import_ import import_
+from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
@@ -29,8 +31,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _PIPELINE = (interpolate, pod, ae_train, diano_train, mac, spectra)
-for command in (demo, *_PIPELINE, derive, reconstruct, compare):
-    app.command()(command)
+for command in (demo, inspect, import_, *_PIPELINE, derive, reconstruct, compare):
+    app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 
 def _print_version(wanted: bool) -> None:
