@@ -95,6 +95,7 @@ def test_a_basis_applies_to_another_run(cli, pulse):
     basis = mode_matrix(load(model))[:3]
     expected = mean + (truth - mean) @ basis.T @ basis
     assert result["rrmse"] == pytest.approx({"all": rrmse(expected, truth)}, rel=1e-5)
+    assert "snapshots" in cli("inspect", result["store"]).stdout
     assert lvmodes.pod(cli.folder / result["store"]).split == [7, 0, 0]
 
 

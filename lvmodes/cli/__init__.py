@@ -30,8 +30,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_PIPELINE = (interpolate, pod, ae_train, diano_train, mac, spectra)
-for command in (demo, inspect, import_, *_PIPELINE, derive, reconstruct, compare):
+for command in (
+    demo,
+    inspect,
+    interpolate,
+    import_,
+    derive,
+    pod,
+    ae_train,
+    diano_train,
+    mac,
+    spectra,
+    reconstruct,
+    compare,
+):
     app.command(command.__name__.strip("_").replace("_", "-"))(command)
 
 

@@ -22,7 +22,6 @@ from lvmodes.stages.rebuilding import Rebuilder, Sink
 from lvmodes.stages.results import ScoredResult
 from lvmodes.stages.streaming import SlabStream
 from lvmodes.store import snapshots
-from lvmodes.store.array import damaged
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.modes import Modes
@@ -119,8 +118,6 @@ def reconstruct(
     )
 
     def write(draft: Draft) -> Record:
-        if not request.inputs.matches(saved.store.record["contents"]):
-            raise damaged(saved.path, "has changed since it was written")
         with _opened(saved, device, resources) as (function, budget):
             scales = dict(zip(saved.fields, saved.scales.tolist(), strict=True))
             kept = np.isin(np.arange(1, saved.rank + 1), chosen)
@@ -156,7 +153,12 @@ def _write(
             writer.write(index, dict(zip(saved.fields, fluid, strict=True)), mask, None)
 
     period = saved.results["period"] if own or source is None else source.period
-    results = {"fields": saved.fields, "period": period, "notes": []}
+    results: Record = {
+        "fields": saved.fields,
+        "times": times.tolist(),
+        "period": period,
+        "notes": [],
+    }
     if source is None:
         rebuilder.expand(saved.chronos, sink)
         return results | {
