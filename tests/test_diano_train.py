@@ -302,7 +302,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
         ({"task": "march", "latent_viscosity": -1}, "0 or more"),
         ({"task": "march", "latent_velocity": [1, 2, 3]}, "one each for x,y"),
         ({"horizon": 4}, "--task march"),
-        ({"epochs": 0}, "at least 1"),
+        ({"epochs": 0}, "--epochs must be"),
     ],
 )
 def test_a_wrong_call_names_its_cause(folder, tmp_path, options, cause):
