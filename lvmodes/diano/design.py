@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from lvmodes.errors import UsageError
+from lvmodes.errors import UsageError, check_positive
 from lvmodes.store.group import AXES
 
 MODELS = ("diano", "nn-ae", "cnn-ae", "cno")
@@ -96,9 +96,7 @@ class Design:
         return replace(design, latent_velocity=design._per_axis(dimension), learn=design._learnt())
 
     def _check_numbers(self) -> None:
-        for name in _POSITIVE:
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise UsageError(f"{_option(name)} must be positive, not {value:g}.")
+        check_positive({name: getattr(self, name) for name in _POSITIVE})
         if not 0 <= (self.latent_viscosity or 0) < math.inf:
             raise UsageError(f"--latent-viscosity must be 0 or more, not {self.latent_viscosity}.")
         if (ratio := self.compression) is not None and (ratio < 1 or ratio.bit_count() != 1):

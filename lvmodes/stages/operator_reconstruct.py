@@ -10,7 +10,6 @@ from lvmodes.stages.naming import beside, number_tag
 from lvmodes.stages.operator_apply import Application
 from lvmodes.stages.results import ScoredResult
 from lvmodes.store import snapshots
-from lvmodes.store.array import damaged
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.opening import open_input_of, open_snapshots
@@ -71,8 +70,6 @@ def apply_operator(
     )
 
     def write(draft: Draft) -> Record:
-        if not request.inputs.matches(saved.store.record["contents"]):
-            raise damaged(saved.path, "has changed since it was written")
         return application.write(draft, device, resources)
 
     results, reused = produce(path, request, write, force=force, workers=workers)
