@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from lvmodes.stages.ae_train import ae_train
     from lvmodes.stages.compare import compare
     from lvmodes.stages.demo import demo
+    from lvmodes.stages.derive import derive
+    from lvmodes.stages.diano_train import diano_train
     from lvmodes.stages.import_ import import_
     from lvmodes.stages.inspect import inspect
     from lvmodes.stages.interpolate import interpolate
@@ -27,6 +29,8 @@ __all__ = [
     "ae_train",
     "compare",
     "demo",
+    "derive",
+    "diano_train",
     "import_",
     "inspect",
     "interpolate",

@@ -13,6 +13,8 @@ from lvmodes.cli import process
 from lvmodes.cli.ae_train import ae_train
 from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
+from lvmodes.cli.derive import derive
+from lvmodes.cli.diano_train import diano_train
 from lvmodes.cli.import_ import import_
 from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
@@ -33,8 +35,10 @@ for command in (
     inspect,
     interpolate,
     import_,
+    derive,
     pod,
     ae_train,
+    diano_train,
     mac,
     spectra,
     reconstruct,
