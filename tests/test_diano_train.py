@@ -104,8 +104,8 @@ def test_an_operator_runs_on_a_finer_or_a_coarser_grid(static, tmp_path, shape):
     other = write_wave(tmp_path / "other.zarr", shape)
     resampled = lvmodes.reconstruct(static, other)
     native = lvmodes.reconstruct(static, other, native=True)
-    assert resampled.rrmse["test"] < 1.5 * static.rrmse["test"]
-    assert native.rrmse["test"] < 25
+    assert resampled.rrmse["all"] < 1.5 * static.rrmse["all"]
+    assert native.rrmse["all"] < 25
     assert load(resampled)["latent"].shape[1:] == (10, 7)
     assert load(native)["latent"].shape[1:] == tuple(-(-n // 2) for n in shape)
     found = load(resampled)["vorticity"].to_numpy()

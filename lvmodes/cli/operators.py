@@ -39,4 +39,6 @@ def operator_summary(result: "OperatorResult") -> Iterator[str]:
         )
         own, repeated, scaled = (rollout[key] for key in ("rrmse", "rrmse_baseline", "mse_scaled"))
         rows = [(i + 1, percent(own[i]), percent(repeated[i]), f"{scaled[i]:.3g}") for i in listed]
-        yield from table([("step", "RRMSE", "repeating the input", "scaled MSE"), *rows])
+        parts = ["part", *(rollout["part"][i] for i in listed)] if rollout["part"] else None
+        lines = [("step", "RRMSE", "repeating the input", "scaled MSE"), *rows]
+        yield from table([(*line, parts[i] if parts else "") for i, line in enumerate(lines)])

@@ -7,10 +7,11 @@ import numpy as np
 
 from lvmodes.diano.design import Design
 from lvmodes.diano.operator import Diano, build
-from lvmodes.diano.pairs import TEST, TRAIN, Pairs
+from lvmodes.diano.pairs import TEST, Pairs
 from lvmodes.errors import DataError, UsageError, about
 from lvmodes.grid.resample import Resampling, same_box
 from lvmodes.modal.sampling import even_step
+from lvmodes.modal.splits import PARTS
 from lvmodes.resources import Resources
 from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.stages.operator_run import Runner, planned
@@ -79,18 +80,16 @@ class Application:
         return Roles(self.saved.results["fields"], self.saved.results["targets"])
 
     @property
-    def labels(self) -> np.ndarray:
-        """The training split, if these are its snapshots, even on another grid; else one part."""
-        if self.own or (self._regridded and np.array_equal(self.saved.times, self.source.times)):
-            return self.saved.store["split"].read()
-        return np.full(len(self.source.times), TRAIN)
+    def labels(self) -> np.ndarray | None:
+        """The training split, if these are its snapshots. Equal times do not prove that."""
+        return self.saved.store["split"].read() if self.own else None
 
     @property
     def pairs(self) -> Pairs:
-        """A rollout starts by default from the first test snapshot, if there is one."""
+        """A rollout starts by default from the first snapshot of the last part of the split."""
         if self.steps is None:
             return Pairs.scored(len(self.source.times), self.design.marches)
-        first = int(np.argmax(self.labels == TEST))
+        first = 0 if self.labels is None else int(self.labels.argmax())
         return Pairs.rollout(first if self.start is None else self.start, self.steps)
 
     def write(self, draft: Draft, device: str, resources: Resources) -> Record:
@@ -104,6 +103,13 @@ class Application:
     @property
     def _period(self) -> float | None:
         return self.saved.results["period"] if self.own else self.source.period
+
+    @property
+    def _parts(self) -> list[str] | None:
+        """The part of the split that each measured step of a rollout lands in."""
+        if (labels := self.labels) is None or not self.steps:
+            return None
+        return [PARTS[labels[target]] for target in self.pairs.targets if target < len(labels)]
 
     def _write(self, draft: Draft, runner: Runner) -> Record:
         source, pairs, frames, names = self.source, self.pairs, runner.frames, self.roles.targets
@@ -126,7 +132,8 @@ class Application:
                 tally.add(start, target, output)
         results = {"fields": names, "period": self._period, "time_is_step": source.time_is_step}
         scores = tally.scores(self.labels, self._period) if len(tally) else {}
-        rollout = self.steps and {"start": int(pairs.starts[0]), **tally.by_step()}
+        course = {"start": int(pairs.starts[0]), "part": self._parts}
+        rollout = self.steps and course | tally.by_step()
         notes = self._notes(frames, int(beyond.max()))
         return results | {"scores": scores, "rollout": rollout, "notes": notes}
 
@@ -176,6 +183,12 @@ class Application:
         if not frames.has_targets:
             notes.append(
                 f"{self.source.path.name} has no {self.roles.targets[0]} to measure against."
+            )
+        parts = self._parts or []
+        if seen := len(parts) - parts.count(PARTS[TEST]):
+            notes.append(
+                f"Training or validation used the snapshots of {seen} of the {len(parts)} measured "
+                "steps, so their errors flatter the model."
             )
         if (self.steps or 0) > (horizon := self.saved.settings["horizon"]):
             notes.append(

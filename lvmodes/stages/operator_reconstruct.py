@@ -26,7 +26,7 @@ class OperatorResult(ScoredResult):
     fields: list[str]
     snapshots: int
     # Its `start`, and for each step that has a stored snapshot the `rrmse`, `mse` and `mse_scaled`,
-    # and the `rrmse_baseline` of repeating the start.
+    # and the `rrmse_baseline` of repeating the start; on the training store, also its `part`.
     rollout: dict[str, Any] | None
 
 

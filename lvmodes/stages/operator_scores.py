@@ -29,14 +29,20 @@ class Tally:
         self._targets.append(target)
         self._sums.append(np.array([[squares(g - truth), squares(g * ~mask)] for g in guesses]))
 
-    def scores(self, labels: np.ndarray, period: float | None) -> Scores:
-        """`score` by part of `labels`, with `mse_scaled` and the `baseline` to beat."""
+    def scores(self, labels: np.ndarray | None, period: float | None) -> Scores:
+        """`score` by part of `labels`, with `mse_scaled` and the `baseline` to beat.
+
+        Frames that the operator was not trained on have no `labels`: one part, and their own mean.
+        """
+        mean = "the training mean"
+        if labels is None:
+            labels, mean = np.full(len(self._frames), TRAIN), "this store's own mean"
         order, split = in_split_order(labels[self._targets])
         targets, sums = np.array(self._targets)[order], np.array(self._sums)[order]
         baselines = self._frames.baselines(targets, np.flatnonzero(labels == TRAIN), period)
         trivial, name = sums[:, 1], "repeating the input"
         if not self._runner.design.marches:
-            trivial, name = np.zeros_like(trivial), "the training mean"
+            trivial, name = np.zeros_like(trivial), mean
             trivial[:, 0] = np.column_stack([each.about_mean for each in baselines])
         found = self._score(trivial, baselines, split)
         baseline = {"name": name} | {key: found[key] for key in ("rrmse", "mse", "mse_scaled")}

@@ -17,7 +17,7 @@ class Operator:
 
     def __init__(self, path: StorePath) -> None:
         self.store = store = Store(path, KIND)
-        self.path, self.times = store.path, store["time"].read()
+        self.path = store.path
         self.settings, self.results = store.record["settings"], store.record["results"]
         self.coordinates = {a: store[f"fine_{a}"].read() for a in AXES if f"fine_{a}" in store}
 

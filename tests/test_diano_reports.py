@@ -1,0 +1,43 @@
+"""What an operator's reports and names claim, and the calls that could make them mislead."""
+
+import numpy as np
+import pytest
+from stores import load, write_snapshots
+from waves import write_pulse
+
+import lvmodes
+from lvmodes.cli.operators import operator_summary
+
+TINY = {"width": 4, "fourier_modes": 2, "compression": 2, "epochs": 1, "workers": 1}
+
+
+@pytest.fixture
+def pulse(tmp_path):
+    return write_pulse(tmp_path / "p.zarr", (12, 12), count=20)
+
+
+def test_another_store_is_measured_against_a_mean_named_as_its_own(pulse, tmp_path):
+    trained = lvmodes.diano_train(pulse, fields="p", **TINY)
+    values = load(pulse)["p"].to_numpy() + 4500
+    other = write_snapshots(tmp_path / "other.zarr", {"p": values})
+    baseline = lvmodes.reconstruct(trained, other).scores["baseline"]
+    assert baseline["name"] == "this store's own mean"
+    assert baseline["mse"]["all"] == pytest.approx(values.var(axis=0).mean(), rel=1e-4)
+    assert lvmodes.reconstruct(trained).scores["baseline"]["name"] == "the training mean"
+
+
+def test_another_flow_at_the_same_times_has_no_split(pulse, tmp_path):
+    other = write_pulse(tmp_path / "other.zarr", (15, 15), count=20, step=0.037, seed=3)
+    assert list(lvmodes.reconstruct(lvmodes.diano_train(pulse, **TINY), other).rrmse) == ["all"]
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"split": (8, 2, 0)}])
+def test_a_rollout_says_which_steps_were_not_held_out(pulse, options):
+    trained = lvmodes.diano_train(pulse, task="march", horizon=3, **options, **TINY)
+    result, labels = lvmodes.reconstruct(trained, steps=3), load(trained)["split"].to_numpy()
+    start = result.rollout["start"]
+    assert labels[start] == labels.max()
+    parts = [("train", "validation", "test")[label] for label in labels[start + 1 : start + 4]]
+    assert result.rollout["part"] == parts
+    assert f"{3 - parts.count('test')} of the 3 measured steps" in result.notes[0]
+    assert [line.split()[-1] for line in operator_summary(result)][-3:] == parts
