@@ -258,3 +258,31 @@ def test_impossible_requests_are_refused():
         Transport([1], 0.01)(torch.zeros(8), -1)
     with pytest.raises(UsageError, match="dimension"):
         PressurePoisson()(torch.zeros(1, 2, 6, 6, 6), torch.ones(1, 6, 6, 6, dtype=bool))
+
+
+def test_learn_takes_symbols_and_refuses_other_names():
+    for learn in (["V", "nu"], "V, nu"):
+        assert len(list(Transport([1], 0.01, learn=learn).parameters())) == 2
+    assert len(list(PressurePoisson(learn=["rho"]).parameters())) == 1
+    with pytest.raises(UsageError, match="takes velocity, viscosity; not 'density'"):
+        Transport([1], 0.01, learn=["rho"])
+    with pytest.raises(UsageError, match="takes density"):
+        PressurePoisson(learn=["velocity"])
+
+
+def test_integer_fields_are_not_truncated():
+    front, transport = (torch.arange(8) < 4).long(), Transport([1], 0.01)
+    torch.testing.assert_close(transport(front), transport(front.float()))
+    velocity, fluid = torch.arange(72).view(1, 2, 6, 6) % 5, torch.ones(1, 6, 6, dtype=bool)
+    poisson = PressurePoisson()
+    torch.testing.assert_close(poisson(velocity, fluid), poisson(velocity.float(), fluid))
+
+
+def test_steps_are_integers_of_any_type_and_sub_steps_have_a_limit():
+    ramp, solver = torch.linspace(0, 1, 8), Transport([1], 0.01)
+    for steps in (np.int64(3), torch.tensor(3)):
+        torch.testing.assert_close(solver(ramp, steps), solver(ramp, 3))
+    with pytest.raises(UsageError, match="integers"):
+        solver(ramp, 2.5)
+    with pytest.raises(UsageError, match="sub-steps"):
+        Transport([1e30], 0.01)(ramp)

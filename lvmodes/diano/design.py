@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from lvmodes.diano.coefficient import NAMES, learnt_among
 from lvmodes.errors import UsageError, check_positive
 from lvmodes.store.group import AXES
 
@@ -22,7 +23,6 @@ EQUATIONS = {
 _NETWORKS = {"static": (8, 4), "march": (16, 16), "reduce": (64, 1), "fuse": (8, 2)}
 _MOST_MODES_IN_3D = 8  # the weights grow with their cube
 _MARCHED_NODES = 16  # along an axis of the paper's latent grid
-_COEFFICIENTS = {"v": "velocity", "nu": "viscosity", "rho": "density"}
 _POSITIVE = ("fourier_modes", "width", "rank", "latent_dt", "latent_density", "sweeps")
 
 
@@ -44,7 +44,7 @@ class Design:
     latent_dt: float | None = None
     boundary: str | None = None
     sweeps: int | None = None
-    learn: list[str] | None = None
+    learn: str | Sequence[str] | None = None  # a list, once completed
 
     @classmethod
     def among(cls, settings: dict[str, Any]) -> "Design":
@@ -129,10 +129,8 @@ class Design:
     def _learnt(self) -> list[str] | None:
         if self.learn is None:
             return None
-        known = tuple(n for n in _COEFFICIENTS.values() if getattr(self, f"latent_{n}") is not None)
-        names = sorted({_COEFFICIENTS.get(name.lower(), name) for name in self.learn})
-        for name in names:
-            _require_among(f"learn, for --pde {self.pde},", name, known)
+        known = tuple(n for n in NAMES.values() if getattr(self, f"latent_{n}") is not None)
+        names = learnt_among(known, self.learn, f"--learn, for --pde {self.pde},")
         if "viscosity" in names and not self.latent_viscosity:
             raise UsageError("--learn viscosity needs a positive --latent-viscosity to start from.")
         return names

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from lvmodes.diano.coefficient import Coefficient
+from lvmodes.diano.coefficient import Coefficient, learnt_among
 from lvmodes.diano.stencils import along, oucs2
 from lvmodes.errors import UsageError
 
@@ -62,6 +62,7 @@ class PressurePoisson(nn.Module):
         super().__init__()
         if not (density > 0 and sweeps > 0):
             raise UsageError("The density and the number of sweeps must be positive.")
+        learn = learnt_among(["density"], learn)
         self.density = Coefficient(density, learnt="density" in learn, positive=True)
         self._sweeps, self._tolerance, self._spacing = sweeps, tolerance, spacing
 
@@ -81,7 +82,7 @@ class PressurePoisson(nn.Module):
             for axis, step in enumerate(self._steps(mask), 2)
         ]
         gradient = torch.stack(derivatives, 2)
-        return -self.density().to(velocity) * (gradient * gradient.transpose(1, 2)).sum((1, 2))
+        return -self.density().to(gradient) * (gradient * gradient.transpose(1, 2)).sum((1, 2))
 
     def residual(self, velocity: Tensor, mask: Tensor) -> Tensor:
         """How far the sweeps are from a solution: the relative residual (batch,)."""

@@ -51,6 +51,7 @@ def central_second(nodes: int, periodic: bool = False) -> np.ndarray:
 
 def along(matrix: Tensor, values: Tensor, axis: int) -> Tensor:
     """Apply `matrix` (n, n), or one per example (batch, n, n), along one axis of `values`."""
+    values = values.to(torch.result_type(values, 1.0))  # integers would truncate the matrix
     lines = values.movedim(axis, -1)
     rows = lines.reshape(*matrix.shape[:-2], -1, lines.shape[-1])
     return torch.matmul(rows, matrix.to(values).mT).view(lines.shape).movedim(-1, axis)

@@ -13,9 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lvmodes.diano.coefficient import Coefficient
+from lvmodes.diano.coefficient import Coefficient, learnt_among
 from lvmodes.diano.stencils import along, central_second, oucs2
 from lvmodes.errors import DivergenceError, UsageError
+
+_MOST_SUB_STEPS = 1e9  # their rounding errors add up to about that of float32
 
 
 def propagator(
@@ -36,8 +38,14 @@ def propagator(
 
     # RK4 is stable up to a Courant number of 1.36, or a diffusion number of 0.69.
     stiffness = dt * (abs(speed) / spacing + 2 * viscosity.item() / spacing**2)
-    if not math.isfinite(stiffness):
+    if not (math.isfinite(speed) and math.isfinite(viscosity.item())):
         raise DivergenceError("the latent velocity or viscosity is not finite")
+    if stiffness > _MOST_SUB_STEPS:
+        raise UsageError(
+            f"A latent velocity of {speed:g} and viscosity of {viscosity.item():g} need "
+            f"{stiffness:.2g} sub-steps for a dt of {dt:g}, which is too many. Lower them or dt, "
+            "or the learning rate if they were learnt."
+        )
     sub_steps = max(math.ceil(stiffness), 1)
     sub_step = identity = torch.eye(nodes, dtype=torch.float64, device=device)
     for order in (4, 3, 2, 1):  # on a linear equation, RK4 is the Taylor series to this order
@@ -66,6 +74,7 @@ class Transport(nn.Module):
         super().__init__()
         if not (viscosity >= 0 and dt > 0):
             raise UsageError("Diffusion cannot run backwards: give viscosity >= 0 and dt > 0.")
+        learn = learnt_among(["velocity", "viscosity"], learn)
         self.velocity = Coefficient(list(velocity), learnt="velocity" in learn)
         self.viscosity = Coefficient(viscosity, learnt="viscosity" in learn, positive=True)
         self._dimension, self._dt = len(velocity), dt
@@ -85,11 +94,14 @@ class Transport(nn.Module):
 
 def _power(matrix: Tensor, exponents: int | Tensor) -> Tensor:
     """`matrix` to one power, or to each of several, by repeated squaring."""
-    if int(torch.as_tensor(exponents).min()) < 0:
+    counts = torch.as_tensor(exponents)
+    if counts.is_floating_point():
+        raise UsageError("steps takes integers. For a part of a step, lower dt.")
+    if int(counts.min()) < 0:
         raise UsageError("Diffusion cannot run backwards: give steps >= 0.")
-    if isinstance(exponents, int):
-        return torch.linalg.matrix_power(matrix, exponents)
-    bits = exponents.to(matrix.device)[:, None, None]
+    if not counts.ndim:
+        return torch.linalg.matrix_power(matrix, int(counts))
+    bits = counts.to(matrix.device)[:, None, None]
     powers = torch.eye(len(matrix)).to(matrix).expand(len(bits), -1, -1)
     for bit in range(int(bits.max()).bit_length()):
         matrix = matrix @ matrix if bit else matrix

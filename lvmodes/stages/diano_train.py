@@ -134,7 +134,7 @@ def diano_train(
         latent_dt=latent_dt,
         boundary=boundary,
         sweeps=sweeps,
-        learn=None if learn is None else learn.split(",") if isinstance(learn, str) else [*learn],
+        learn=learn,
     ).completed(source.shape)
     usual = _RECIPES[task if model == "diano" else model]
     asked = {"epochs": epochs, "batch_size": batch_size, "patience": patience, "seed": seed}
