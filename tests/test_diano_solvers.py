@@ -286,3 +286,13 @@ def test_steps_are_integers_of_any_type_and_sub_steps_have_a_limit():
         solver(ramp, 2.5)
     with pytest.raises(UsageError, match="sub-steps"):
         Transport([1e30], 0.01)(ramp)
+
+
+@pytest.mark.parametrize(
+    ("speed", "ends"), [(-1e-9, [0.065, 1]), (0, [0.065, 0.935]), (1e-9, [0, 0.935])]
+)
+def test_the_held_end_jumps_at_zero_velocity_as_documented(speed, ends):
+    ramp = torch.linspace(0, 1, 16)
+    assert Transport([speed], 0.01)(ramp, 61)[[0, -1]].tolist() == pytest.approx(ends, abs=5e-4)
+    joined, still = (Transport([v], 0.01, periodic=True)(ramp, 61) for v in (speed, 0))
+    torch.testing.assert_close(joined, still)
