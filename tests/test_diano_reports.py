@@ -41,3 +41,12 @@ def test_a_rollout_says_which_steps_were_not_held_out(pulse, options):
     assert result.rollout["part"] == parts
     assert f"{3 - parts.count('test')} of the 3 measured steps" in result.notes[0]
     assert [line.split()[-1] for line in operator_summary(result)][-3:] == parts
+
+
+def test_numpy_numbers_make_the_same_request_as_plain_ones(pulse):
+    options = TINY | {"seed": 2, "horizon": 2, "latent_dt": 0.5, "period": 0.5, "shuffle": True}
+    from_numpy = {name: np.array(value)[()] for name, value in options.items()}
+    from_numpy |= {"latent_dt": np.float32(0.5), "period": np.float32(0.5)}
+    trained = lvmodes.diano_train(pulse, task="march", **from_numpy)
+    assert lvmodes.diano_train(pulse, task="march", **options).reused
+    assert lvmodes.reconstruct(trained, steps=np.int64(2), start=np.int64(1)).snapshots == 2

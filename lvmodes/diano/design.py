@@ -7,6 +7,7 @@ from typing import Any
 
 from lvmodes.diano.coefficient import NAMES, learnt_among
 from lvmodes.errors import UsageError, check_positive
+from lvmodes.scalars import plain
 from lvmodes.store.group import AXES
 
 MODELS = ("diano", "nn-ae", "cnn-ae", "cno")
@@ -84,7 +85,7 @@ class Design:
     def completed(self, shape: Sequence[int]) -> "Design":
         """This design for a grid of `shape`, checked and with its defaults filled in."""
         defaults, dimension = self.defaults(shape), len(shape)
-        given = {name: value for name, value in vars(self).items() if value is not None}
+        given = {name: plain(value) for name, value in vars(self).items() if value is not None}
         design = replace(self, **defaults | given)
         if unused := given.keys() - defaults.keys() - {"task", "model"}:
             raise UsageError(

@@ -17,6 +17,7 @@ from lvmodes.modal.sampling import check_period, even_step
 from lvmodes.modal.splits import check_shares, split_snapshots
 from lvmodes.progress import remark
 from lvmodes.resources import Resources
+from lvmodes.scalars import plain
 from lvmodes.stages.naming import beside, number_tag
 from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.stages.operator_run import Runner, planned
@@ -139,16 +140,16 @@ def diano_train(
     usual = _RECIPES[task if model == "diano" else model]
     asked = {"epochs": epochs, "batch_size": batch_size, "patience": patience, "seed": seed}
     asked_for: dict[str, Any] = asked | {"learning_rate": learning_rate}
-    recipe = replace(usual, **{name: v for name, v in asked_for.items() if v is not None})
+    recipe = replace(usual, **{name: plain(v) for name, v in asked_for.items() if v is not None})
     job = _Job(
         source,
         Roles.chosen(source, task, fields),
         design,
         recipe,
-        horizon,
+        plain(horizon),
         _SHARES if split is None else check_shares(split),
-        shuffle,
-        check_period(period) or source.period,
+        bool(shuffle),
+        check_period(plain(period)) or source.period,
     )
     path = beside(source.path, job.tags(usual)) if output is None else Path(output)
     inputs = source.fingerprint(resources.workers)

@@ -6,6 +6,7 @@ from typing import Any
 
 from lvmodes.errors import UsageError
 from lvmodes.resources import Resources
+from lvmodes.scalars import plain
 from lvmodes.stages.naming import beside, number_tag
 from lvmodes.stages.operator_apply import Application
 from lvmodes.stages.results import ScoredResult
@@ -42,6 +43,7 @@ def apply_operator(
     force: bool,
     resources: Resources,
 ) -> OperatorResult:
+    steps, start, native = plain(steps), plain(start), bool(native)
     workers, trained_on = resources.workers, saved.store.record["inputs"]
     source = (
         open_input_of(saved.store, workers) if store is None else open_snapshots(store, workers)
