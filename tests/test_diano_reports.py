@@ -7,6 +7,8 @@ from waves import write_pulse
 
 import lvmodes
 from lvmodes.cli.operators import operator_summary
+from lvmodes.stages.operator_data import Roles
+from lvmodes.store.opening import open_snapshots
 
 TINY = {"width": 4, "fourier_modes": 2, "compression": 2, "epochs": 1, "workers": 1}
 
@@ -50,3 +52,23 @@ def test_numpy_numbers_make_the_same_request_as_plain_ones(pulse):
     trained = lvmodes.diano_train(pulse, task="march", **from_numpy)
     assert lvmodes.diano_train(pulse, task="march", **options).reused
     assert lvmodes.reconstruct(trained, steps=np.int64(2), start=np.int64(1)).snapshots == 2
+
+
+def test_the_default_name_ignores_the_order_of_a_stores_arrays(pulse):
+    source = open_snapshots(pulse)
+    source.fields = ["v", "p", "u"]
+    assert Roles.chosen(source, "static", None).tag(source) is None
+    assert Roles.chosen(source, "static", "v,u").tag(source) == "v+u"
+
+
+@pytest.mark.parametrize("fields", ["u", "velocity", "u,p"])
+def test_fuse_refuses_fields_that_it_would_ignore(pulse, fields):
+    with pytest.raises(lvmodes.UsageError, match="the field to predict"):
+        lvmodes.diano_train(pulse, task="fuse", fields=fields, **TINY)
+
+
+def test_learn_may_have_spaces_and_an_operator_is_named_properly(pulse):
+    trained = lvmodes.diano_train(pulse, task="march", learn="V, nu", **TINY)
+    assert "learnvelocity_viscosity" in trained.store.name
+    with pytest.raises(lvmodes.UsageError, match="is an operator store"):
+        lvmodes.derive(trained)

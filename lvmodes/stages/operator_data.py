@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.fields import VELOCITY, parse_fields, quantity_of
+from lvmodes.fields import VELOCITY, quantity_of
 from lvmodes.modal.sampling import phase_numbers
 from lvmodes.modal.scores import Baselines
 from lvmodes.parallel import Memo
@@ -27,11 +28,14 @@ class Roles:
     def chosen(cls, source: Snapshots, task: str, fields: str | Sequence[str] | None) -> "Roles":
         """By default the vorticity, else the velocity, else a store's only quantity."""
         if task == "fuse":
-            velocity = list(VELOCITY[: len(source.shape)])
-            named = source.select(["velocity", *parse_fields("p" if fields is None else fields)])
-            others = [name for name in named if name not in VELOCITY] or source.select("p")
-            if len(others) > 1:
-                raise UsageError(f"--task fuse gives one field, not {','.join(others)}.")
+            velocity = source.select(VELOCITY[: len(source.shape)])
+            named = source.select("p" if fields is None else fields)
+            others = [name for name in named if name not in source.select("velocity")]
+            if len(others) != 1 or (named != others and not set(velocity) <= set(named)):
+                raise UsageError(
+                    f"--task fuse maps the whole velocity to one other field, and --fields names "
+                    f"{','.join(named)}. Name only the field to predict, such as p."
+                )
             return cls(velocity, others)
         names = source.select(_default_quantity(source) if fields is None else fields)
         return cls(names, names)
@@ -39,8 +43,9 @@ class Roles:
     def tag(self, source: Snapshots) -> str | None:
         """For a store's name: nothing if the fields are the default."""
         default = "pressure" if self.fuses else _default_quantity(source)
-        if self.targets == [f for f in source.fields if quantity_of(f).lower() == default]:
-            return None
+        with suppress(DataError):  # the store need not hold the default
+            if self.targets == source.select(default):
+                return None
         return fields_tag(self.targets, source.fields) or "velocity"
 
     @property

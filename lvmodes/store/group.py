@@ -37,7 +37,7 @@ class Store:
         require_group(self.path)
         record = own_record(self.path)
         if record is None:
-            raise DataError(f"{self.path} is not a {kind} store as lvmodes writes it.")
+            raise DataError(f"{self.path} is not {_store_of(kind)} as lvmodes writes it.")
         if record["format_version"] > FORMAT_VERSION:
             raise DataError(
                 f"{self.path} has store format {record['format_version']}, and this lvmodes "
@@ -47,8 +47,8 @@ class Store:
             raise _unfinished(self.path)
         if record["kind"] != kind:
             raise UsageError(
-                f"{self.path} is a {record['kind']} store, made by {record['command']}; "
-                f"this command takes a {kind} store."
+                f"{self.path} is {_store_of(record['kind'])}, made by {record['command']}; "
+                f"this command takes {_store_of(kind)}."
             )
         self.record = record
         self._arrays = {name: StoredArray.open(self.path / name) for name in record["arrays"]}
@@ -79,6 +79,10 @@ class Store:
                     self[name].read(shard)
             raise damaged(self.path, "has changed since it was written")
         return found
+
+
+def _store_of(kind: str) -> str:
+    return f"{'an' if kind.startswith(tuple('aeiou')) else 'a'} {kind} store"
 
 
 def draft_path(path: Path) -> Path:
