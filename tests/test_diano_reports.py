@@ -1,5 +1,8 @@
 """What an operator's reports and names claim, and the calls that could make them mislead."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from stores import load, write_snapshots
@@ -8,7 +11,9 @@ from waves import write_pulse
 import lvmodes
 from lvmodes.cli.operators import operator_summary
 from lvmodes.stages.operator_data import Roles
+from lvmodes.stages.operator_run import Runner
 from lvmodes.store.opening import open_snapshots
+from lvmodes.training.memory import plan_memory
 
 TINY = {"width": 4, "fourier_modes": 2, "compression": 2, "epochs": 1, "workers": 1}
 
@@ -72,3 +77,25 @@ def test_learn_may_have_spaces_and_an_operator_is_named_properly(pulse):
     assert "learnvelocity_viscosity" in trained.store.name
     with pytest.raises(lvmodes.UsageError, match="is an operator store"):
         lvmodes.derive(trained)
+
+
+def test_examples_stay_in_memory_if_they_fit_and_train_the_same(pulse, tmp_path, monkeypatch):
+    remarks, loaded, load_examples = [], [], Runner.examples
+
+    def counting(runner, pairs, numbers):
+        loaded.extend(numbers)
+        return load_examples(runner, pairs, numbers)
+
+    monkeypatch.setattr("lvmodes.stages.diano_train.remark", remarks.append)
+    monkeypatch.setattr(Runner, "examples", counting)
+    held = lvmodes.diano_train(pulse, **TINY)
+    assert re.search(r"about [\d.]+ ?\w+ on the \w+, snapshots held in memory", remarks[0])
+    assert loaded == list(range(16))
+    monkeypatch.setattr(
+        "lvmodes.stages.operator_run.plan_memory",
+        lambda footprint, *rest: plan_memory(replace(footprint, example_bytes=2**50), *rest),
+    )
+    streamed = lvmodes.diano_train(pulse, tmp_path / "streamed.zarr", **TINY)
+    assert "streamed" in remarks[1]
+    assert len(loaded) > 2 * 16
+    np.testing.assert_array_equal(load(streamed)["weights"], load(held)["weights"])

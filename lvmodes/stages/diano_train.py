@@ -32,7 +32,7 @@ from lvmodes.store.opening import open_snapshots
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, write_axes
 from lvmodes.training.device import choose_device, running_on, seeded
-from lvmodes.training.examples import Streamed
+from lvmodes.training.examples import Examples, Resident, Streamed
 from lvmodes.training.loop import Trainer
 from lvmodes.training.schedule import Recipe
 
@@ -218,10 +218,13 @@ class _Job:
         with torch.device("meta"):  # measured before it takes any memory
             outline = build(*sizes)
         nodes = math.prod(source.shape)
-        execution, cache = planned(outline, nodes, self.roles, recipe.batch_size, device, resources)
+        plan, execution, cache = planned(
+            outline, nodes, self.roles, recipe.batch_size, device, resources, len(pairs)
+        )
+        parameters = sum(weights.numel() for weights in outline.parameters())
+        remark(f"{parameters:,} parameters, {plan.describe(device)}")
         with seeded(recipe.seed):
             model = build(*sizes)
-        parameters = sum(weights.numel() for weights in model.parameters())
         frames = Frames(source, self.roles, cache)
         magnitudes = frames.magnitudes(np.flatnonzero(labels == TRAIN))
         runner = Runner(design, model, frames, magnitudes, execution, source.coordinates)
@@ -230,8 +233,9 @@ class _Job:
         operators.write_training_grid(draft, source.coordinates)
         draft.put("split", ["time"], labels.astype(np.int8))
 
-        remark(f"{parameters:,} parameters, on the {device.type}")
-        examples = Streamed(lambda numbers: runner.examples(pairs, numbers), device)
+        examples: Examples = Streamed(lambda numbers: runner.examples(pairs, numbers), device)
+        if plan.resident:
+            examples = Resident.copy_of(examples, len(pairs), plan.micro_batch)
         trainer = Trainer(model, examples, training, validation, recipe, execution)
         try:
             run = train_into(draft, trainer, "Training")

@@ -149,7 +149,7 @@ class Application:
         elif isinstance(model, Diano):
             model.require_room(source.shape)
         nodes = max(math.prod(source.shape), math.prod(map(len, grid.values())))
-        execution, cache = planned(model, nodes, self.roles, _BATCH, place, resources)
+        _, execution, cache = planned(model, nodes, self.roles, _BATCH, place, resources)
         frames, magnitudes = Frames(source, self.roles, cache), saved.results["magnitudes"]
         return Runner(self.design, model.to(place), frames, magnitudes, execution, grid, resampling)
 

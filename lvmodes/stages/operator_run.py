@@ -20,22 +20,32 @@ from lvmodes.resources import Resources
 from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.training.device import Execution
 from lvmodes.training.examples import Batch, Streamed, even_groups
-from lvmodes.training.memory import Footprint, beside_torch, plan_memory
+from lvmodes.training.memory import Footprint, MemoryPlan, beside_torch, plan_memory
 
 Magnitudes = Mapping[str, Mapping[str, float]]
 
 
 def planned(
-    model: Model, nodes: int, roles: Roles, batch: int, device: torch.device, resources: Resources
-) -> tuple[Execution, int]:
-    """How to run `model` on a grid of `nodes`, and the bytes that are left to keep frames in."""
+    model: Model,
+    nodes: int,
+    roles: Roles,
+    batch: int,
+    device: torch.device,
+    resources: Resources,
+    examples: int = 0,
+) -> tuple[MemoryPlan, Execution, int]:
+    """How to run `model` on a grid of `nodes`, and the bytes that are left to keep frames in.
+
+    `examples` counts those that training would keep on the device.
+    """
     host = beside_torch(resources, device).array_memory
     frame = 4 * nodes * (len(roles.inputs) + len(roles.targets))
     parameters = sum(weights.numel() for weights in model.parameters())
-    footprint = Footprint(parameters, 0, frame, frame, 4 * nodes * model.values_per_node)
+    example = frame + nodes  # with its mask
+    footprint = Footprint(parameters, examples, example, frame, 4 * nodes * model.values_per_node)
     plan = plan_memory(footprint, range(1, batch + 1), device, host)
     spare = host - plan.size * (device.type == "cpu")
-    return Execution(device, torch.float32, plan.micro_batch), spare // 2
+    return plan, Execution(device, torch.float32, plan.micro_batch), spare // 2
 
 
 class Outcome(NamedTuple):
