@@ -99,3 +99,9 @@ def test_examples_stay_in_memory_if_they_fit_and_train_the_same(pulse, tmp_path,
     assert "streamed" in remarks[1]
     assert len(loaded) > 2 * 16
     np.testing.assert_array_equal(load(streamed)["weights"], load(held)["weights"])
+
+
+def test_inspect_names_the_axis_that_a_reduced_latent_keeps(pulse, cli):
+    trained = lvmodes.diano_train(pulse, task="reduce", collapse="x", **TINY)
+    grid = cli("inspect", trained.store).stdout.split("Grid:")[1].splitlines()
+    assert grid[2].split()[:2] == ["y", "6"]

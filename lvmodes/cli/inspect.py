@@ -79,7 +79,7 @@ def _lines(result: "Inspection", facts: list[tuple[str, str]]) -> Iterator[str]:
     if ranges := getattr(result, "ranges", None):
         yield from range_table(ranges, "in the fluid")
     if result.shape and result.bounds:
-        yield from grid_table(result.shape, result.bounds)
+        yield from grid_table(result.shape, result.bounds, getattr(result, "axes", "xyz"))
     yield from (f"Problem: {problem}" for problem in result.problems)
     if not result.problems:
         yield (

@@ -75,13 +75,15 @@ def range_table(ranges: Mapping[str, Sequence[float]], where: str) -> list[str]:
     return [f"Values {where}:", *table([("", "from", "to"), *rows])]
 
 
-def grid_table(shape: Sequence[int], bounds: Sequence[float]) -> list[str]:
+def grid_table(
+    shape: Sequence[int], bounds: Sequence[float], axes: Sequence[str] = "xyz"
+) -> list[str]:
     rows = [
         (
             axis,
             count,
             *(f"{value:.6g}" for value in (first, last, (last - first) / max(count - 1, 1))),
         )
-        for axis, count, first, last in zip("xyz", shape, bounds[::2], bounds[1::2], strict=False)
+        for axis, count, first, last in zip(axes, shape, bounds[::2], bounds[1::2], strict=False)
     ]
     return ["Grid:", *table([("", "nodes", "from", "to", "spacing"), *rows])]

@@ -25,6 +25,7 @@ _PROVENANCE = ("format_version", "command", "settings", "seed", "versions", "inp
 class StoreInspection(Inspection):
     kind: str | None = None
     period: float | None = None
+    axes: list[str] | None = None  # those of `shape`: a latent grid may lack any one
     arrays: dict[str, dict[str, int]] = field(
         default_factory=dict
     )  # the sizes of each's dimensions
@@ -77,6 +78,7 @@ def _describe(path: Path, facts: dict[str, Any], resources: Resources) -> list[C
         ]
     facts |= {key: results.get(key) for key in ("fields", "period", "time_is_step")}
     facts |= {"times": times.tolist(), "gaps": gap_limits(times)}
+    facts["axes"] = list(coordinates)
     facts["shape"] = [len(nodes) for nodes in coordinates.values()]
     facts["bounds"] = [float(end) for nodes in coordinates.values() for end in nodes[[0, -1]]]
     return list(reads)
