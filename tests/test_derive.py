@@ -171,3 +171,20 @@ def test_bad_data_is_refused_and_leaves_nothing(cli):
     assert "infinite values in the fluid at time 0" in cli.error("derive", "a.zarr")
     assert "no field u" in cli.error("derive", "b.zarr")
     assert sorted(path.name for path in cli.folder.iterdir()) == ["a.zarr", "b.zarr"]
+
+
+def test_a_plane_of_a_3d_flow_gets_a_note_on_its_2d_quantities(tmp_path):
+    store = write_flow(tmp_path / "a.zarr", linear_flow(np.diag([1, 1, -2]), (5, 5, 5)))
+    plane = lvmodes.derive(store, fields="velocity", plane="z=0.5")
+    assert "left out of q and divergence" in lvmodes.derive(plane).notes[0]
+    assert not lvmodes.derive(plane, fields="vorticity,speed").notes
+    assert len(lvmodes.derive(store, plane="z=0.5").notes) == 1
+
+
+@pytest.mark.parametrize("plane", ["x=0.5", "y=0.5", "z=0.5"])
+def test_a_derived_store_can_be_sliced_later(tmp_path, plane):
+    store = write_flow(tmp_path / "a.zarr", np.random.default_rng(0).normal(size=(3, 5, 6, 7)))
+    later = lvmodes.derive(lvmodes.derive(store), plane=plane)
+    assert "is copied" in later.notes[-1]
+    at_once = lvmodes.derive(store, plane=plane)
+    xarray.testing.assert_allclose(load(later), load(at_once), atol=1e-4)

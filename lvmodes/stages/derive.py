@@ -98,9 +98,16 @@ class _Derivation:
 
     def __init__(self, source: Snapshots, names: list[str], window: Window) -> None:
         self._source, self._window = source, window
-        derived = [name for name in names if name in QUANTITIES]
+        has_velocity = set(VELOCITY[:2]) <= set(source.fields)
+        stored = set() if has_velocity else {quantity_of(f).lower() for f in source.fields}
+        self._kept = [name for name in names if name in QUANTITIES and name in stored]
+        derived = [name for name in names if name in QUANTITIES and name not in stored]
+        self._turned = dict(zip(VELOCITY, (VELOCITY[axis] for axis in window.order), strict=False))
+        self._flipped: set[str] = set()
         self._derived = [f for name in derived for f in field_names(name, len(window.coordinates))]
         self._copied = [f for name in names if name not in derived for f in self._stored(name)]
+        if "vorticity" in self._kept and window.normal is not None:
+            self._keep_normal_vorticity()
         self._velocity = source.select("velocity") if derived else []
         self._differentiates = bool(set(derived) & set(OF_GRADIENT))
         self._region, self._inner = window.with_margin(REACH * self._differentiates)
@@ -155,10 +162,10 @@ class _Derivation:
     ) -> tuple[dict[str, np.ndarray], np.ndarray, int]:
         """The fields, the mask, and the number of fluid nodes that have no derivative."""
         now, order = slice(index, index + 1), self._window.order
-        turned = dict(zip(VELOCITY, (VELOCITY[axis] for axis in order), strict=False))
 
         def read(name: str) -> np.ndarray:
-            values = self._source.read(turned.get(name, name), self._region, now)[0]
+            values = self._source.read(self._turned.get(name, name), self._region, now)[0]
+            values = -values if name in self._flipped else values
             return np.ascontiguousarray(values.transpose(order), np.result_type(values, np.float32))
 
         mask = np.ascontiguousarray(self._source.read_mask(self._region, now)[0].transpose(order))
@@ -196,6 +203,15 @@ class _Derivation:
             self._source.select("velocity")  # the components change places, so all must exist
         return found
 
+    def _keep_normal_vorticity(self) -> None:
+        """Of a stored vector, a plane gets the component that it would have computed."""
+        components, normal = field_names("vorticity", 3), self._window.order[-1]
+        if set(components) <= set(self._copied):
+            self._copied = ["vorticity", *(f for f in self._copied if f not in components)]
+            self._turned["vorticity"] = components[normal]
+            if AXES[normal] == "y":  # x, z, y is left-handed
+                self._flipped.add("vorticity")
+
     def _notes(self, lost: int) -> list[str]:
         notes, order = [], self._window.order
         if self._window.normal is not None:
@@ -207,6 +223,17 @@ class _Derivation:
                     f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
                     f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
                 )
+        if self._kept:
+            notes.append(
+                f"With no velocity to derive from, the stored {', '.join(self._kept)} is copied."
+            )
+        planar = [name for name in ("q", "divergence") if name in self._derived]
+        if planar and len(self._velocity) > len(self._source.shape):
+            notes.append(
+                f"{self._source.path.name} is a plane of a 3D flow, so w and all derivatives "
+                f"across it are left out of {' and '.join(planar)}. For the 3D values, derive "
+                "from the 3D store with --slice."
+            )
         if lost:
             notes.append(
                 f"Up to {lost} fluid nodes of a snapshot are too cut off to have a derivative, and "
