@@ -29,7 +29,7 @@ class Resources:
         if workers is not None and workers < 1:
             raise UsageError(f"--workers must be at least 1, not {workers}.")
         return cls(
-            _granted_cores() if workers is None else workers,
+            _granted_cores() if workers is None else int(workers),
             _granted_memory() if memory is None else parse_size(str(memory)),
         )
 
