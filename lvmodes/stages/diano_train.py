@@ -17,6 +17,7 @@ from lvmodes.modal.sampling import check_period, even_step
 from lvmodes.modal.splits import check_shares, split_snapshots
 from lvmodes.progress import remark
 from lvmodes.resources import Resources
+from lvmodes.scalars import plain
 from lvmodes.stages.naming import beside, number_tag
 from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.stages.operator_run import Runner, planned
@@ -31,7 +32,7 @@ from lvmodes.store.opening import open_snapshots
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, write_axes
 from lvmodes.training.device import choose_device, running_on, seeded
-from lvmodes.training.examples import Streamed
+from lvmodes.training.examples import Examples, Resident, Streamed
 from lvmodes.training.loop import Trainer
 from lvmodes.training.schedule import Recipe
 
@@ -134,21 +135,21 @@ def diano_train(
         latent_dt=latent_dt,
         boundary=boundary,
         sweeps=sweeps,
-        learn=None if learn is None else learn.split(",") if isinstance(learn, str) else [*learn],
+        learn=learn,
     ).completed(source.shape)
     usual = _RECIPES[task if model == "diano" else model]
     asked = {"epochs": epochs, "batch_size": batch_size, "patience": patience, "seed": seed}
     asked_for: dict[str, Any] = asked | {"learning_rate": learning_rate}
-    recipe = replace(usual, **{name: v for name, v in asked_for.items() if v is not None})
+    recipe = replace(usual, **{name: plain(v) for name, v in asked_for.items() if v is not None})
     job = _Job(
         source,
         Roles.chosen(source, task, fields),
         design,
         recipe,
-        horizon,
+        plain(horizon),
         _SHARES if split is None else check_shares(split),
-        shuffle,
-        check_period(period) or source.period,
+        bool(shuffle),
+        check_period(plain(period)) or source.period,
     )
     path = beside(source.path, job.tags(usual)) if output is None else Path(output)
     inputs = source.fingerprint(resources.workers)
@@ -217,10 +218,13 @@ class _Job:
         with torch.device("meta"):  # measured before it takes any memory
             outline = build(*sizes)
         nodes = math.prod(source.shape)
-        execution, cache = planned(outline, nodes, self.roles, recipe.batch_size, device, resources)
+        plan, execution, cache = planned(
+            outline, nodes, self.roles, recipe.batch_size, device, resources, len(pairs)
+        )
+        parameters = sum(weights.numel() for weights in outline.parameters())
+        remark(f"{parameters:,} parameters, {plan.describe(device)}")
         with seeded(recipe.seed):
             model = build(*sizes)
-        parameters = sum(weights.numel() for weights in model.parameters())
         frames = Frames(source, self.roles, cache)
         magnitudes = frames.magnitudes(np.flatnonzero(labels == TRAIN))
         runner = Runner(design, model, frames, magnitudes, execution, source.coordinates)
@@ -229,8 +233,9 @@ class _Job:
         operators.write_training_grid(draft, source.coordinates)
         draft.put("split", ["time"], labels.astype(np.int8))
 
-        remark(f"{parameters:,} parameters, on the {device.type}")
-        examples = Streamed(lambda numbers: runner.examples(pairs, numbers), device)
+        examples: Examples = Streamed(lambda numbers: runner.examples(pairs, numbers), device)
+        if plan.resident:
+            examples = Resident.copy_of(examples, len(pairs), plan.micro_batch)
         trainer = Trainer(model, examples, training, validation, recipe, execution)
         try:
             run = train_into(draft, trainer, "Training")

@@ -6,6 +6,7 @@ from typing import Any
 
 from lvmodes.errors import UsageError
 from lvmodes.resources import Resources
+from lvmodes.scalars import plain
 from lvmodes.stages.naming import beside, number_tag
 from lvmodes.stages.operator_apply import Application
 from lvmodes.stages.results import ScoredResult
@@ -26,7 +27,7 @@ class OperatorResult(ScoredResult):
     fields: list[str]
     snapshots: int
     # Its `start`, and for each step that has a stored snapshot the `rrmse`, `mse` and `mse_scaled`,
-    # and the `rrmse_baseline` of repeating the start.
+    # and the `rrmse_baseline` of repeating the start; on the training store, also its `part`.
     rollout: dict[str, Any] | None
 
 
@@ -42,6 +43,7 @@ def apply_operator(
     force: bool,
     resources: Resources,
 ) -> OperatorResult:
+    steps, start, native = plain(steps), plain(start), bool(native)
     workers, trained_on = resources.workers, saved.store.record["inputs"]
     source = (
         open_input_of(saved.store, workers) if store is None else open_snapshots(store, workers)
