@@ -82,7 +82,7 @@ def write_cff(stem, mesh, time, faces=None):
         for name, values in _columns(mesh).items():
             section(file, f"results/1/phase-1/cells/SV_{name}/1", np.ascontiguousarray(values))
             file[f"results/1/phase-1/cells/SV_{name}"].attrs["nSections"] = [1]
-        file["results/1/phase-1/cells/fields"] = [np.bytes_("SV_U;SV_V;SV_W;SV_P;")]
+        file["results/1/phase-1/cells/fields"] = np.array(["SV_U;SV_V;SV_W;SV_P;"], "S21")
     return f"{stem}.dat.h5"
 
 
