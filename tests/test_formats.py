@@ -14,6 +14,7 @@ from meshes import box, errors, linear, smooth, with_flow
 from stores import load
 
 import lvmodes
+from lvmodes.readers.text import reals
 
 TIMES = [0.5, 0.75, 1.0]
 GRID = {"shape": [13, 12, 11], "bounds": [-0.11, 1.72, -0.1, 1.09, -0.12, 1.1]}
@@ -95,6 +96,23 @@ def test_a_moving_flow_gives_the_same_store_in_every_format(tmp_path, name, kind
     assert found["time"].to_numpy().tolist() == TIMES and found["mask"].equals(expected["mask"])
     for field in "uvwp":
         assert np.abs(found[field] - expected[field]).max() < 1e-5
+
+
+@settings(max_examples=200)
+@given(
+    values=st.lists(st.floats(allow_nan=False), max_size=5),
+    style=st.sampled_from(["%.17g", "%+.25E", "%f"]),
+)
+def test_numbers_in_text_are_read_to_their_last_places(values, style):
+    words = [style % value for value in values]
+    found = reals(f"({' '.join(words)})".encode(), len(words))
+    assert found == pytest.approx([float(word) for word in words], rel=5e-16, abs=0)
+
+
+@pytest.mark.parametrize("text", [b"1 2e", b"1 -", b"1 .", b"1 2.5.5", b"1-2", b"1 e5"])
+def test_what_is_no_number_is_not_read_as_one(text):
+    with pytest.raises(ValueError, match="could not convert"):
+        reals(text, 2)
 
 
 def data_files(folder):

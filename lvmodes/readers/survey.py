@@ -72,8 +72,9 @@ class Survey:
         self._columns(last, choice.fields, 2)  # before the mesh, which costs more
         with reading(last.frame.label):
             topology = self.topology(last)
-            points = last.frame.points()[topology.node_rows]
-            self._order = plane_order(last.frame.file, points, topology.dimension)
+            if topology.dimension == 2:
+                points = last.frame.points()[topology.node_rows]
+                self._order = plane_order(last.frame.file, points, 2)
             self._axes = self._order[: topology.dimension]
             self._components = 3 if topology.dimension == 3 or self._crosses_plane(last) else 2
         self.notes += plane_note(self._order)

@@ -66,7 +66,7 @@ class _Item(NamedTuple):
         dtype = f"{number[0].lower()}{self.element.get('Precision', '4')}"
         with reading(self.store):
             if kind == "XML":
-                values = reals(text.encode(), int(np.prod(self.shape)), dtype[0] + "8")
+                values = reals(text.encode(), int(np.prod(self.shape))).astype(dtype[0] + "8")
             elif kind == "HDF":
                 with open_input(self.store), h5py.File(self.store, "r", locking=False) as file:
                     dataset = file[text.rpartition(":")[2]]
