@@ -114,12 +114,6 @@ def test_a_rank_above_that_of_the_data_is_explained(tmp_path, arch, rank):
     assert result.rrmse["test"] < 0.5
 
 
-def test_a_vaes_unused_latents_are_dead_and_left_out_of_o(pulse):
-    result = train(pulse, "vae", rank=4, beta=1e4, epochs=150)
-    live = load(result)["live"].to_numpy()
-    assert result.live_modes == live.sum() < 4 and not live[result.live_modes :].any()
-
-
 def test_a_run_too_short_to_learn_says_so(pulse):
     result = train(pulse, "cae", epochs=1, learning_rate=1e-12, precision="float32")
     notes = " ".join(result.notes)

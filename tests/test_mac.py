@@ -7,6 +7,10 @@ from stores import load, mode_matrix, with_singular_values, write_matrix
 
 import lvmodes
 from lvmodes.modal.mac import mac_matrix, orthogonality, redundant_pairs
+from lvmodes.store import modes
+from lvmodes.store.draft import Request
+from lvmodes.store.opening import open_snapshots
+from lvmodes.store.rerun import produce
 
 SHAPE = (6, 5)
 
@@ -26,8 +30,8 @@ def test_the_measures_on_vectors_at_known_angles():
 
 
 def test_pod_is_orthogonal_and_keeps_its_error(cli):
-    modes = pod_of(cli.folder, "a", with_singular_values([4, 3, 2, 1], 12, 60), rank=3)
-    result = cli.json("mac", modes.store, "-o", "mac.csv")
+    basis = pod_of(cli.folder, "a", with_singular_values([4, 3, 2, 1], 12, 60), rank=3)
+    result = cli.json("mac", basis.store, "-o", "mac.csv")
     assert np.allclose(result["mac"], np.eye(3), atol=1e-12)
     assert result["orthogonality"] == pytest.approx(1) == result["chronos_orthogonality"]
     assert result["live_modes"] == 3 and result["redundant_pairs"] == []
@@ -46,6 +50,29 @@ def test_two_stores_give_matches_and_subspace_angles(tmp_path, cosine):
     assert np.allclose(result.mac, np.abs(a @ b.T) ** (1 if cosine else 2), atol=1e-6)
     assert [(pair.mode, pair.other_mode) for pair in result.matches] == [(1, 3), (2, 1), (3, 2)]
     assert result.subspace_angles == pytest.approx(np.degrees(subspace_angles(a.T, b.T))[::-1])
+
+
+@pytest.mark.parametrize("twin_is_live", [True, False])
+def test_a_twin_mode_is_redundant_unless_it_is_dead(tmp_path, twin_is_live):
+    basis = pod_of(tmp_path, "a", with_singular_values([4, 3, 2], 12, 60), rank=3)
+    original, source = modes.Modes(basis), open_snapshots(tmp_path / "a.zarr")
+
+    def write(draft):
+        stack = modes.FieldStack(draft, "modes", ("mode", 3), source, original.fields, SHAPE)
+        for field in original.fields:
+            stack.write(field, tuple(map(slice, (0, 0), SHAPE)), original.read(field)[[0, 1, 0]])
+        modes.write_coefficients(draft, source, {"u": 1, "v": 1}, original.chronos, np.zeros(12))
+        draft.put("live", ["mode"], [True, True, twin_is_live])
+        return original.results
+
+    request = Request("ae-train", modes.KIND, {}, source.fingerprint(1))
+    produce(tmp_path / "twin.zarr", request, write, force=False, workers=1)
+    result = lvmodes.mac(tmp_path / "twin.zarr")
+    assert result.live_modes == 2 + twin_is_live
+    assert result.orthogonality == pytest.approx(1 - twin_is_live / np.sqrt(3))
+    assert [(pair.mode, pair.other_mode) for pair in result.redundant_pairs] == [
+        (1, 3)
+    ] * twin_is_live
 
 
 def test_stores_that_differ_are_noted_or_refused(cli):
