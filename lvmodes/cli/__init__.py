@@ -44,7 +44,8 @@ for command in (
     reconstruct,
     compare,
 ):
-    app.command(command.__name__.strip("_").replace("_", "-"))(command)
+    name, purpose = command.__name__.strip("_").replace("_", "-"), command.__doc__ or ""
+    app.command(name, short_help=purpose.partition("\n")[0])(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -148,12 +148,17 @@ class Plan:
         self.grid = Grid.chosen(settings.grid_options(), self.extent, density)
         self._mesh_bytes = topology.nbytes + 100 * (topology.node_count + cells)
         self._nodes_per_cell = len(topology.cells.nodes.values) / cells
-        self._fluid_nodes = min(self.volume / self.grid.spacing.prod(), self.grid.size)
+        # Each snapshot is taken to fill the same share of its box as the first.
+        boxes = np.ptp(extents, axis=2).prod(axis=1)
+        nodes = np.minimum(
+            self.volume * boxes / boxes[0] / self.grid.spacing.prod(), float(self.grid.size)
+        )
+        self._mean_fluid_nodes, self._fluid_nodes = float(nodes.mean()), float(nodes.max())
 
     @property
     def disk_bytes(self) -> float:
         """Ghost nodes compress to almost nothing."""
-        nodes = self._fluid_nodes + self.grid.size / 200
+        nodes = self._mean_fluid_nodes + self.grid.size / 200
         return len(self.blends) * (4 * len(self.fields) + 1) * nodes
 
     @property
