@@ -14,7 +14,8 @@ def check_period(period: float | None) -> float | None:
 
 def even_step(times: np.ndarray) -> float:
     """The step of evenly spaced `times`. Rounding in stored times does not count as uneven."""
-    for i in odd_gaps(times)[:1]:
+    if odd := odd_gaps(times):
+        i = odd[0]
         raise DataError(
             f"the snapshots are unevenly spaced: {times[i + 1] - times[i]:.6g} passes between "
             f"{times[i]:.8g} and {times[i + 1]:.8g}, against a usual step of {usual_gap(times):.6g}"

@@ -161,7 +161,8 @@ def _refuse_duplicates(entries: Sequence[Entry], times: np.ndarray, name: str) -
 
 
 def _refuse_gaps(entries: Sequence[Entry], places: np.ndarray) -> None:
-    for i in odd_gaps(places)[:1]:
+    if odd := odd_gaps(places):
+        i = odd[0]
         raise DataError(
             f"--dt needs evenly spaced snapshots, but {entries[i].frame.label} and "
             f"{entries[i + 1].frame.label} are {places[i + 1] - places[i]:g} apart, against the "

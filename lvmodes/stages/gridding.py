@@ -1,7 +1,7 @@
 """The main pass of `interpolate`: each planned snapshot is read, interpolated and written."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,7 +134,7 @@ class Gridding:
                 f"No node of the grid lies in the fluid of {plan.snapshots[0].label}, which has "
                 f"the bounds {box}. Choose other --bounds or a finer grid."
             )
-        ranges = {name: np.array([one["ranges"][name] for one in facts]) for name in plan.fields}
+        ranges = [one["ranges"] for one in facts]
         notes = list(plan.notes)
         if not grid.encloses(plan.extent):
             notes.append("The bounds leave out part of the fluid, so the mask has less volume.")
@@ -148,17 +148,15 @@ class Gridding:
                 "Some cells have no neighbours to give a slope, as in a mesh one cell thick or "
                 "one whose cells share no nodes. Values are constant across those."
             )
-        varies = np.any(
-            [np.ptp(ranges[name], axis=1) for name in VELOCITY if name in ranges], axis=0
-        )
-        if varies.any() and not varies[0]:
+        varies = [any(np.ptp(one[name]) for name in VELOCITY if name in one) for one in ranges]
+        if any(varies) and not varies[0]:
             notes.append(
                 "The first snapshot has a uniform velocity, as an initial guess does. "
                 "--time-range leaves it out."
             )
         return {
             "fields": plan.fields,
-            "ranges": {name: [limits.min(), limits.max()] for name, limits in ranges.items()},
+            "ranges": widest(ranges),
             "times": [blend.time for blend in plan.blends],
             "time_is_step": plan.timeline.time_is_step,
             "period": plan.settings.period,
@@ -171,6 +169,14 @@ class Gridding:
             "mask_volume": mask.tolist(),
             "notes": notes,
         }
+
+
+def widest(ranges: Sequence[Mapping[str, list[float]]]) -> dict[str, list[float]]:
+    """Each field's range over all snapshots, from `ranges_of` each."""
+    return {
+        name: [min(one[name][0] for one in ranges), max(one[name][1] for one in ranges)]
+        for name in ranges[0]
+    }
 
 
 def ranges_of(snapshot: Snapshot, fields: Mapping[str, Field]) -> dict[str, list[float]]:

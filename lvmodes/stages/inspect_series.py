@@ -16,7 +16,7 @@ from lvmodes.readers.survey import Entry
 from lvmodes.readers.timeline import arrange
 from lvmodes.resources import Resources, process_bytes
 from lvmodes.spacing import gap_limits
-from lvmodes.stages.gridding import ranges_of
+from lvmodes.stages.gridding import ranges_of, widest
 from lvmodes.stages.inspect import Inspection
 from lvmodes.stages.planning import Checker, Plan, Settings, walls_of
 
@@ -81,7 +81,8 @@ def inspect_series(
         plan.notes += series.notes
         facts |= _planned(plan, resources)
         if verify:
-            facts["ranges"] = _ranges(plan, check)
+            each = check(lambda one: ranges_of(one, one.values()), plan.snapshots, "Reading values")
+            facts["ranges"] = widest(each)
     if "cells" not in facts and "points" in facts:
         with noting():
             facts |= _mesh_alone(entries[-1], settings.zones)
@@ -120,9 +121,3 @@ def _planned(plan: Plan, resources: Resources) -> dict[str, Any]:
         "memory": process_bytes(fitting * plan.bytes_per_worker),
         "least_memory": process_bytes(plan.bytes_per_worker),
     }
-
-
-def _ranges(plan: Plan, check: Checker) -> dict[str, list[float]]:
-    found = check(lambda one: ranges_of(one, one.values()), plan.snapshots, "Reading values")
-    limits = {name: np.array([ranges[name] for ranges in found]) for name in plan.fields}
-    return {name: [float(values.min()), float(values.max())] for name, values in limits.items()}
