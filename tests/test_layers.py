@@ -5,7 +5,17 @@ from pathlib import Path
 
 import lvmodes
 
-LAYERS = ["cli", "stages", "autoencoders diano", "training", "modal", "grid", "readers", "store"]
+LAYERS = [
+    "cli",
+    "stages",
+    "reporting exporting",
+    "autoencoders diano",
+    "training",
+    "modal",
+    "grid",
+    "readers",
+    "store",
+]
 DEPTHS = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 PACKAGE = Path(lvmodes.__file__).parent
 

@@ -22,6 +22,7 @@ from lvmodes.cli.mac import mac
 from lvmodes.cli.pod import pod
 from lvmodes.cli.reconstruct import reconstruct
 from lvmodes.cli.spectra import spectra
+from lvmodes.stopping import Stopped, stop_on_signals
 
 app = typer.Typer(
     add_completion=False,
@@ -71,9 +72,13 @@ def _overview(
 
 def main() -> None:
     process.tune()
+    stop_on_signals()
     try:
         with lvmodes.show_progress():
             app(prog_name="lvmodes")
+    except Stopped as stop:
+        print(f"Stopped by {stop.name}. Rerun the command to resume.", file=sys.stderr)
+        sys.exit(stop.exit_code)
     except lvmodes.LvmodesError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
