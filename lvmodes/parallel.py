@@ -1,15 +1,28 @@
-"""The one parallel map. It runs on threads: the heavy work releases the GIL and shares arrays."""
+"""The one parallel map, on the threads of this process or on those of a Dask cluster.
 
+Threads suffice: the heavy work releases the GIL, and they share their arrays.
+"""
+
+import os
+import shlex
+import sys
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from lvmodes.errors import UsageError
+from lvmodes.resources import Resources
+
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+Scheduler = str | os.PathLike[str] | None  # a Dask scheduler's address, or its scheduler file
 
 
 def ordered_map(
@@ -21,7 +34,8 @@ def ordered_map(
     there are `cores`, the spare cores go to the matrix products.
     """
     pending: deque[Future[Value]] = deque()
-    with threadpool_limits(max(cores // workers, 1), "blas"), ThreadPoolExecutor(workers) as pool:
+    pool = ThreadPoolExecutor(workers)
+    with threadpool_limits(max(cores // workers, 1), "blas"):
         try:
             for item in items:
                 pending.append(pool.submit(function, item))
@@ -29,16 +43,53 @@ def ordered_map(
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        except Exception:
+            wait([future for future in pending if not future.cancel()])
+            raise
+        finally:  # a signal does not wait for the items under way
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+class Crew:
+    """The `processes` that run a map, each with `resources`. Here: this process alone.
+
+    A function that is mapped may run on a copy of all that it refers to. So it reports through
+    its value and through files, and changes nothing else but a `Memo`.
+    """
+
+    remote = False
+
+    def __init__(self, resources: Resources, processes: int = 1) -> None:
+        self.resources, self.processes = resources, processes
+
+    def map(
+        self, function: Callable[[Item], Value], items: Sequence[Item], workers: int
+    ) -> Iterator[Value]:
+        """`function` of each item, in order, with `workers` items at a time in each process."""
+        return ordered_map(function, items, workers, self.resources.workers)
+
+
+def crew_of(
+    scheduler: Scheduler, resources: Resources, files: Sequence[Path]
+) -> AbstractContextManager[Crew]:
+    """The workers of `scheduler`, who must see `files`; without one, this process's threads."""
+    if scheduler is None:
+        return nullcontext(Crew(resources))
+    if not find_spec("distributed"):
+        raise UsageError(
+            "--scheduler needs Dask, the cluster extra. Install it with: "
+            f"{shlex.quote(sys.executable)} -m pip install distributed"
+        )
+    from lvmodes.cluster import joined
+
+    return joined(os.fspath(scheduler), files)
 
 
 class Memo(Generic[Value]):
     """The `size` most recently used values. Threads that want one key compute it only once."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
+        self.size = size
         self._lock = threading.Lock()
         self._slots: OrderedDict[Hashable, tuple[threading.Lock, list[Value]]] = OrderedDict()
 
@@ -46,7 +97,7 @@ class Memo(Generic[Value]):
         with self._lock:
             computing, slot = self._slots.setdefault(key, (threading.Lock(), []))
             self._slots.move_to_end(key)
-            if len(self._slots) > self._size:
+            if len(self._slots) > self.size:
                 self._slots.popitem(last=False)
         with computing:
             if not slot:

@@ -34,6 +34,12 @@ class CommandLine:
         assert done.returncode == code, done.stderr
         return done
 
+    def start(self, *arguments, prefix=()):
+        """A running command, for a test to signal."""
+        command = [*prefix, sys.executable, "-m", "lvmodes", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        return subprocess.Popen(command, cwd=self.folder, text=True, **pipes)
+
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
 

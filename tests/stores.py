@@ -1,5 +1,7 @@
 """Snapshot stores as users write them with xarray, and stores read back without lvmodes."""
 
+import json
+
 import numpy as np
 import xarray
 
@@ -41,3 +43,14 @@ def with_singular_values(values, snapshots, columns, seed=0):
     rng = np.random.default_rng(seed)
     left, right = (np.linalg.qr(rng.normal(size=(n, len(values))))[0] for n in (snapshots, columns))
     return left * values @ right.T
+
+
+def steps_done(draft):
+    """How many snapshots or slabs the journals of an unfinished store list."""
+    return sum(journal.read_text().count("\n") for journal in draft.glob("run-*/*.jsonl"))
+
+
+def digest(store):
+    """Equal for two stores only if all their arrays are, byte for byte."""
+    record = json.loads((store / "zarr.json").read_text())["attributes"]["lvmodes"]
+    return record["contents"]["digest"]

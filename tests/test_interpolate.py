@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from meshes import errors, linear, write_series
-from stores import load
+from stores import load, steps_done
 
 import lvmodes
 from lvmodes.grid.cartesian import Grid, GridOptions
@@ -169,15 +169,15 @@ def test_a_rerun_returns_a_copy_counts_and_a_changed_input_is_refused(tmp_path):
 def test_a_killed_run_is_unfinished_and_resumes_to_the_same_store(cli):
     write_series(cli.folder / "run", range(1, 41))
     call = ["interpolate", "run", "--shape", "70,70,70", "-o", "out.zarr"]
-    journal = cli.folder / "out.zarr.partial/journal.jsonl"
+    draft = cli.folder / "out.zarr.partial"
     with subprocess.Popen(
         [sys.executable, "-m", "lvmodes", *call, "--workers", "1"], cwd=cli.folder
     ) as job:
-        while job.poll() is None and not (journal.exists() and journal.read_text().count("\n") > 2):
+        while job.poll() is None and steps_done(draft) < 3:
             pass
         job.kill()
     assert "unfinished" in cli.error("pod", "out.zarr")
-    kept, damaged = (journal.parent / f"u/c.{time}.0.0.0" for time in (0, 1))
+    kept, damaged = (draft / f"u/c.{time}.0.0.0" for time in (0, 1))
     written = kept.stat().st_mtime_ns
     damaged.write_bytes(b"")
     cli(*call)

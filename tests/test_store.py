@@ -15,6 +15,7 @@ from stores import load
 
 import lvmodes
 from lvmodes.store.array import StoredArray
+from lvmodes.store.lease import Lease
 
 
 @pytest.fixture
@@ -35,7 +36,9 @@ def test_any_region_reads_as_zarr_reads_it(tmp_path_factory, data, dtype):
     region = tuple(slice(*sorted(data.draw(st.integers(0, n)) for _ in "ab")) for n in shape)
     values = np.random.default_rng(0).integers(0, 3, shape).astype(dtype)
     path = tmp_path_factory.mktemp("array") / "a"
-    array = StoredArray.create(path, "xyz"[: len(shape)], shape, dtype, shard, chunk)
+    lease = Lease(path.parent)
+    lease.take()
+    array = StoredArray.create(path, "xyz"[: len(shape)], shape, dtype, shard, chunk, lease)
     for number in np.ndindex(*(-(-n // s) for n, s in zip(shape, shard, strict=True))):
         corner = np.multiply(number, shard).tolist()
         array.write_shard(corner, values[tuple(map(slice, corner, np.add(corner, shard)))])

@@ -3,6 +3,7 @@
 Nothing here imports NumPy, so that `--help` answers at once.
 """
 
+import os
 import sys
 from typing import Annotated
 
@@ -78,7 +79,7 @@ def main() -> None:
             app(prog_name="lvmodes")
     except Stopped as stop:
         print(f"Stopped by {stop.name}. Rerun the command to resume.", file=sys.stderr)
-        sys.exit(stop.exit_code)
+        os._exit(stop.exit_code)  # threads may be in the middle of long steps, now of no use
     except lvmodes.LvmodesError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:

@@ -28,6 +28,7 @@ def derive(
     force: options.Force = False,
     workers: options.Workers = None,
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
     """Vorticity, Q-criterion, speed, kinetic energy and divergence, as a new snapshot store.
@@ -47,6 +48,7 @@ def derive(
         force=force,
         workers=workers,
         memory=memory,
+        scheduler=scheduler,
     )
     announce(result, summary(result), json)
 

@@ -39,6 +39,7 @@ def interpolate(
     force: options.Force = False,
     workers: options.Workers = None,
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
     """Put solver snapshots on one Cartesian grid, with a mask of the fluid.

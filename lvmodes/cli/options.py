@@ -79,6 +79,10 @@ Workers = Annotated[
 Memory = Annotated[
     str | None, Option(metavar="2GB", help="Memory to stay within.  [default: the job's grant]")
 ]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS|FILE", help="Run on the workers of this Dask scheduler."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 

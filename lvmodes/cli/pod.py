@@ -38,6 +38,7 @@ def pod(
     force: options.Force = False,
     workers: options.Workers = None,
     memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
     """Proper orthogonal decomposition of a snapshot store.
@@ -59,6 +60,7 @@ def pod(
         force=force,
         workers=workers,
         memory=memory,
+        scheduler=scheduler,
     )
     announce(result, summary(result), json)
 

@@ -20,6 +20,10 @@ _LARGE_MATRIX = 1000
 class Gram(Protocol):
     """G = Z Z^T for the (R, J) matrix Z of `Centring.rows`, over the nodes added so far."""
 
+    parts: list[np.ndarray]  # from which the constructor makes it again
+
+    def __init__(self, *parts: np.ndarray) -> None: ...
+
     def diagonal(self) -> np.ndarray: ...
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
@@ -45,8 +49,8 @@ class Gram(Protocol):
 class DenseGram:
     """The matrix itself: for more values in a snapshot than snapshots."""
 
-    def __init__(self, matrix: np.ndarray) -> None:
-        self.matrix = matrix
+    def __init__(self, *parts: np.ndarray) -> None:
+        self.parts, (self.matrix,) = list(parts), parts
 
     def diagonal(self) -> np.ndarray:
         return self.matrix.diagonal()
@@ -78,18 +82,18 @@ class DenseGram:
 class FactoredGram:
     """Z itself, which is smaller than G when there are more snapshots than values in one."""
 
-    def __init__(self, factor: np.ndarray) -> None:
-        self._factors = [factor]
+    def __init__(self, *parts: np.ndarray) -> None:
+        self.parts = list(parts)
 
     def diagonal(self) -> np.ndarray:
-        return np.sum([np.einsum("kj,kj->k", factor, factor) for factor in self._factors], axis=0)
+        return np.sum([np.einsum("kj,kj->k", factor, factor) for factor in self.parts], axis=0)
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
-        factor = np.hstack(self._factors)
+        factor = np.hstack(self.parts)
         return factor @ (factor.T @ vectors)
 
     def add(self, other: Self) -> None:
-        self._factors += other._factors
+        self.parts += other.parts
 
     @classmethod
     def of(cls, snapshots: np.ndarray, centring: Centring) -> Self:
@@ -100,7 +104,7 @@ class FactoredGram:
         cls, grams: Sequence[Self], weights: Sequence[float], size: int, most: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
         pairs = zip(grams, np.sqrt(weights), strict=True)
-        factor = np.hstack([root * part[:size] for gram, root in pairs for part in gram._factors])
+        factor = np.hstack([root * part[:size] for gram, root in pairs for part in gram.parts])
         values, spatial = _largest_eigenpairs(factor.T @ factor, most)
         positive = values > 0
         return values[positive], factor @ (spatial[:, positive] / np.sqrt(values[positive]))

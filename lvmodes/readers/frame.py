@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Header(NamedTuple):
     notes: tuple[str, ...] = ()
     # For a list of points, whose cells are costly: their count, and two corners of their box.
     cloud: tuple[int, np.ndarray] | None = None
+    particulars: Any = None  # for the format's own `Frame.heed`
 
 
 class Array(NamedTuple):
@@ -45,11 +46,15 @@ class Frame(ABC):
         return f"{self.file}{self.place}"
 
     @abstractmethod
-    def header(self) -> Header: ...
+    def header(self) -> Header:
+        """It may be read on another node, so it changes nothing but a `Memo`."""
+
+    def heed(self, header: Header) -> None:  # noqa: B027
+        """Keep what this frame or the others of its series need of its `header`."""
 
     @abstractmethod
     def topology(self, zones: Zones) -> Topology:
-        """The fluid cells. The headers of the whole series are read before this is called."""
+        """The fluid cells. The headers of the whole series are heeded before this is called."""
 
     @abstractmethod
     def points(self) -> np.ndarray:

@@ -28,8 +28,12 @@ class JointFrame(Frame):
                     "same arrays. Give the files of one run."
                 )
             widths |= header.arrays
-            self._owners |= dict.fromkeys(header.arrays, frame)
-        return headers[0]._replace(arrays=widths)
+        return headers[0]._replace(arrays=widths, particulars=headers)
+
+    def heed(self, header: Header) -> None:
+        for frame, own in zip(self._frames, header.particulars, strict=True):
+            frame.heed(own)
+            self._owners |= dict.fromkeys(own.arrays, frame)
 
     def topology(self, zones: Zones) -> Topology:
         return self._first.topology(zones)

@@ -24,7 +24,7 @@ class Motion:
         arrays = list(dict.fromkeys(array for header in headers for array in header.arrays))
         usual = [array for array in arrays if plain(array) == "meshdisplacement"]
         self._name = name or [*usual, "Displacement"][0]
-        self._choice, self._applied = "moving" if name and choice == "auto" else choice, False
+        self._choice = "moving" if name and choice == "auto" else choice
         positions = {(header.connectivity, header.points) for header in headers}
         self._points_move = len(positions) > len({header.connectivity for header in headers})
         self._expected = (
@@ -61,11 +61,10 @@ class Motion:
                 f"{frame.label} has a {self._name}, but the points differ between files too. Give "
                 "--motion fixed if they are displaced already, else --motion moving."
             )
-        self._applied = True
         return displacement
 
-    def notes(self) -> list[str]:
-        if self._applied:
+    def notes(self, applied: bool) -> list[str]:
+        if applied:
             return [f"The mesh is moved by its {self._name}."]
         advice = "If that is the motion of the fluid mesh, name it with --displacement."
         return [f"The mesh is not moved by its {name}. {advice}" for name in self._unused[:1]]

@@ -42,15 +42,22 @@ class Entry(NamedTuple):
     number: int = 0  # its place in time, among all the frames
 
 
+class _Findings(NamedTuple):
+    """What the check of one entry gives back: small, since it may come from another node."""
+
+    geometry: str
+    extent: np.ndarray
+    cells: int
+    columns: dict[str, Column]
+    moves: bool
+
+
 class Each(Protocol):
-    """Calls a function on each of some items, in parallel."""
+    """Calls a function on each of some items, in parallel, and pairs them with the values."""
 
-    def __call__(self, function: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]: ...
-
-
-def read_entry(frame: Frame) -> Entry:
-    with reading(frame.label):
-        return Entry(frame, frame.header())
+    def __call__(
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> list[tuple[Item, Value]]: ...
 
 
 class Survey:
@@ -86,7 +93,8 @@ class Survey:
             )
 
     def snapshots(self, each: Each) -> list[Snapshot]:
-        found = each(self._snapshot, self._entries)
+        checked = each(self._check, self._entries)
+        found = [self._snapshot(entry, findings) for entry, findings in checked]
         for snapshot in found:
             if differing := set(snapshot.fields) ^ set(found[0].fields):
                 name, pair = min(differing), (found[0], snapshot)
@@ -95,14 +103,14 @@ class Survey:
                     f"{lacking.label} has no {quantity_of(name)} ({name}), which {having.label} "
                     "has. Leave it out, or give the --fields that all files have."
                 )
-        self.notes += self._motion.notes()
+        self.notes += self._motion.notes(any(findings.moves for _, findings in checked))
         return found
 
     def topology(self, entry: Entry) -> Topology:
         read = partial(entry.frame.topology, self._choice.zones)
         return self._topologies.get(entry.header.connectivity, read)
 
-    def _snapshot(self, entry: Entry) -> Snapshot:
+    def _check(self, entry: Entry) -> _Findings:
         frame, header, number = entry
         geometry, displacement = header.connectivity + header.points, None
         with reading(frame.label):
@@ -123,14 +131,17 @@ class Survey:
                 extent = self._extents.get(
                     geometry, lambda: self._placed(entry, displacement).extent
                 )
+        return _Findings(geometry, extent, cells, columns, moves=displacement is not None)
+
+    def _snapshot(self, entry: Entry, found: _Findings) -> Snapshot:
         return Snapshot(
-            label=frame.label,
-            geometry=geometry,
-            extent=extent,
-            cells=cells,
-            fields=list(columns),
-            mesh=partial(self._mesh, entry, displacement is not None),
-            values=partial(self._values, entry, columns),
+            label=entry.frame.label,
+            geometry=found.geometry,
+            extent=found.extent,
+            cells=found.cells,
+            fields=list(found.columns),
+            mesh=partial(self._mesh, entry, found.moves),
+            values=partial(self._values, entry, found.columns),
         )
 
     def _columns(

@@ -63,7 +63,7 @@ def _read(file: Path, axes: Sequence[int]) -> Mesh:
             points, faces = _polygons(file)
         else:
             frame = find_series(file, 1).frames[0]
-            frame.header()
+            frame.heed(frame.header())
             topology = frame.topology(None)
             points, faces = frame.points()[topology.node_rows], topology.cells.nodes
             is_surface = points.shape[1] > topology.dimension and not flat_axes(points)

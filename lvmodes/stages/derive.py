@@ -12,7 +12,7 @@ from lvmodes.fields import VELOCITY, parse_fields, quantity_of
 from lvmodes.grid.derivatives import REACH, Gradient
 from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics
 from lvmodes.grid.window import Window
-from lvmodes.parallel import Memo, ordered_map
+from lvmodes.parallel import Crew, Memo, Scheduler
 from lvmodes.progress import track
 from lvmodes.resources import Resources
 from lvmodes.stages.naming import beside, number_tag
@@ -49,6 +49,7 @@ def derive(
     force: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
+    scheduler: Scheduler = None,
 ) -> DeriveResult:
     """Compute quantities from the velocity of a snapshot store, and write them as a new one.
 
@@ -71,13 +72,12 @@ def derive(
     nodes = [[cut.start, cut.stop] for cut in window.region]
     settings = {"fields": names, "nodes": nodes, "normal": window.normal}
     request = Request("derive", snapshots.KIND, settings, source.fingerprint(resources.workers))
-    results, reused = produce(
-        path,
-        request,
-        lambda draft: derivation.write(draft, resources),
-        force=force,
-        workers=resources.workers,
-    )
+
+    def write(draft: Draft) -> Record:
+        with draft.crew(scheduler, resources) as crew:
+            return derivation.write(draft, crew)
+
+    results, reused = produce(path, request, write, force=force, workers=resources.workers)
     axes = window.coordinates.values()
     return DeriveResult(
         store=path,
@@ -122,10 +122,10 @@ class _Derivation:
                     "in order. Sort that axis with xarray, or drop it if it has one node."
                 )
 
-    def write(self, draft: Draft, resources: Resources) -> Record:
+    def write(self, draft: Draft, crew: Crew) -> Record:
         source, coordinates = self._source, self._window.coordinates
         each = 4 * _WORKING_COPIES * math.prod(map(len, self._axes))
-        workers = resources.workers_within(
+        workers = crew.resources.workers_within(
             shared=0, each=each, job="derive", remedy="crop with --bounds"
         )
         fluid = source.read_mask(self._window.region, slice(0, 1)).sum()
@@ -136,14 +136,15 @@ class _Derivation:
         facts, gradients = draft.logged(), Memo[Gradient](workers)
 
         def write_one(index: int) -> Record:
-            if index not in facts:
-                fields, mask, lost = self._snapshot(index, gradients)
-                facts[index] = {"ranges": self._ranges(index, fields, mask), "lost": lost}
-                writer.write(index, fields, mask, facts[index])
-            return facts[index]
+            fields, mask, lost = self._snapshot(index, gradients)
+            found = {"ranges": self._ranges(index, fields, mask), "lost": lost}
+            writer.write(index, fields, mask, found)
+            return found
 
-        with track("Deriving", len(source.times)) as advance:
-            for _ in ordered_map(write_one, range(len(source.times)), workers):
+        missing = [index for index in range(len(source.times)) if index not in facts]
+        with track("Deriving", len(missing)) as advance:
+            for index, found in zip(missing, crew.map(write_one, missing, workers), strict=True):
+                facts[index] = found
                 advance(1)
         ranges = np.array([found["ranges"] for found in facts.values() if found["ranges"]])
         if not len(ranges):

@@ -10,7 +10,7 @@ from lvmodes.errors import DataError, ResourceError
 from lvmodes.fields import VELOCITY
 from lvmodes.grid.cartesian import MOST_NODES
 from lvmodes.grid.transfer import Transfer
-from lvmodes.parallel import Memo, ordered_map
+from lvmodes.parallel import Crew, Memo
 from lvmodes.progress import track
 from lvmodes.readers.damage import reading
 from lvmodes.readers.snapshot import Field, Snapshot
@@ -49,7 +49,7 @@ class Gridding:
         self._transfers: Memo[Transfer] = Memo(self._workers)
         self._recent: Memo[_OnGrid] = Memo(2 * self._workers if plan.settings.resample else 0)
 
-    def write(self) -> Record:
+    def write(self, crew: Crew) -> Record:
         """Fill the draft with the snapshots that it lacks, and return the results."""
         plan, facts = self._plan, self._draft.logged()
         times = np.array([blend.time for blend in plan.blends])
@@ -63,7 +63,7 @@ class Gridding:
             return written
 
         with track("Interpolating", len(times) - len(facts)) as advance:
-            for written in ordered_map(write_batch, self._batches(facts), self._workers):
+            for written in crew.map(write_batch, self._batches(facts, crew), self._workers):
                 facts |= written
                 advance(len(written))
         return self._results([facts[index] for index in range(len(times))])
@@ -106,7 +106,7 @@ class Gridding:
         }
         return _OnGrid(found.fields, found.mask, facts)
 
-    def _batches(self, done: Mapping[int, Facts]) -> list[list[int]]:
+    def _batches(self, done: Mapping[int, Facts], crew: Crew) -> list[list[int]]:
         """Runs of snapshots on one geometry, so that its weights are worked out once.
 
         Resampled ones run in the order of time instead, since neighbours share their sources.
@@ -117,7 +117,8 @@ class Gridding:
             if index not in done:
                 key = "" if resampled else plan.snapshots[blend.before].geometry
                 groups.setdefault(key, []).append(index)
-        even_share = math.ceil(len(plan.blends) / (_BATCHES_PER_WORKER * self._workers))
+        threads = crew.processes * self._workers
+        even_share = math.ceil(len(plan.blends) / (_BATCHES_PER_WORKER * threads))
         size = 1 if len(groups) == 1 and not resampled else min(even_share, _LONGEST_BATCH)
         return [
             group[i : i + size] for group in groups.values() for i in range(0, len(group), size)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lvmodes.errors import DataError
+from lvmodes.parallel import Crew
 from lvmodes.readers.damage import reading
 from lvmodes.readers.discovery import find_series
 from lvmodes.readers.file_names import Inputs, expand
@@ -57,7 +58,7 @@ def inspect_series(
 
     with noting():
         series = find_series(inputs, resources.workers)
-        name, check = series.name, Checker(series, resources, problems)
+        name, check = series.name, Checker(series, Crew(resources), problems)
         facts |= {"format": series.format, "files": len(series.files)}
         entries = check.entries(series)
         facts |= {"snapshots": len(entries), "arrays": entries[-1].header.arrays}
@@ -82,7 +83,7 @@ def inspect_series(
         facts |= _planned(plan, resources)
         if verify:
             each = check(lambda one: ranges_of(one, one.values()), plan.snapshots, "Reading values")
-            facts["ranges"] = widest(each)
+            facts["ranges"] = widest([ranges for _, ranges in each])
     if "cells" not in facts and "points" in facts:
         with noting():
             facts |= _mesh_alone(entries[-1], settings.zones)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lvmodes.parallel import Scheduler
 from lvmodes.readers.damage import reading
 from lvmodes.readers.discovery import find_series
 from lvmodes.readers.file_names import Inputs
@@ -54,6 +55,7 @@ def interpolate(
     force: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
+    scheduler: Scheduler = None,
 ) -> InterpolateResult:
     """Put solver snapshots (files, a folder or a glob) on one Cartesian grid, as a snapshot store.
 
@@ -84,10 +86,11 @@ def interpolate(
     )
 
     def write(draft: Draft) -> Record:
-        check = Checker(series, resources)
-        plan = Plan(check.entries(series, fingerprint), settings, walls, check)
-        plan.notes += series.notes
-        return Gridding(plan, draft, resources).write()
+        with draft.crew(scheduler, resources) as crew:
+            check = Checker(series, crew)
+            plan = Plan(check.entries(series, fingerprint), settings, walls, check)
+            plan.notes += series.notes
+            return Gridding(plan, draft, crew.resources).write(crew)
 
     results, reused = produce(path, request, write, force=force, workers=resources.workers)
     arrays: Record = {

@@ -1,8 +1,10 @@
 """What `interpolate` would do with a series: its snapshots, times, grid and cost."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,18 +14,18 @@ from lvmodes.fields import parse_fields
 from lvmodes.grid.cartesian import Grid, GridOptions
 from lvmodes.grid.transfer import volume_of
 from lvmodes.modal.sampling import check_period
-from lvmodes.parallel import ordered_map
+from lvmodes.parallel import Crew
 from lvmodes.progress import track
 from lvmodes.readers.damage import reading
 from lvmodes.readers.discovery import Series
 from lvmodes.readers.file_names import Inputs
-from lvmodes.readers.frame import Frame
+from lvmodes.readers.frame import Frame, Header
 from lvmodes.readers.motion import MOTIONS
-from lvmodes.readers.survey import Choice, Entry, Survey, read_entry
+from lvmodes.readers.survey import Choice, Entry, Survey
 from lvmodes.readers.timeline import Timing, arrange, blends, bridged
 from lvmodes.readers.walls import Walls
 from lvmodes.resources import Resources
-from lvmodes.store.fingerprint import Fingerprint
+from lvmodes.store.fingerprint import Fingerprint, digest_of_file
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -79,48 +81,69 @@ class Settings:
 class Checker:
     """Runs a check on each file in parallel. With `problems`, it lists faults and goes on."""
 
-    def __init__(
-        self, series: Series, resources: Resources, problems: list[str] | None = None
-    ) -> None:
+    def __init__(self, series: Series, crew: Crew, problems: list[str] | None = None) -> None:
         largest = max((file.stat().st_size for file in series.files if file.exists()), default=0)
-        fitting = resources.array_memory // (_MEMORY_PER_FILE_BYTE * largest + 1)
-        self.workers, self._problems = max(min(resources.workers, fitting), 1), problems
+        fitting = crew.resources.array_memory // (_MEMORY_PER_FILE_BYTE * largest + 1)
+        self.workers = max(min(crew.resources.workers, fitting), 1)
+        self._crew, self._problems = crew, problems
 
     def __call__(
         self,
         function: Callable[[Item], Value],
         items: Sequence[Item],
         doing: str = "Checking meshes",
-    ) -> list[Value]:
-        def attempt(item: Item) -> Value | DataError:
-            try:
-                return function(item)
-            except DataError as error:
-                if self._problems is None:
-                    raise
-                return error
-
-        values = []
+    ) -> list[tuple[Item, Value]]:
+        """The items that pass, each with its value."""
+        attempt = partial(_attempt, function)
         with track(doing, len(items)) as advance:
-            for value in ordered_map(attempt, items, self.workers):
-                if not isinstance(value, DataError):
-                    values.append(value)
-                elif self._problems is not None and str(value) not in self._problems:
-                    self._problems.append(str(value))
-                advance(1)
-        if not values and self._problems:
-            raise DataError(self._problems.pop())
-        return values
+            return self._passed(items, self._crew.map(attempt, items, self.workers), advance)
 
     def entries(self, series: Series, fingerprint: Fingerprint | None = None) -> list[Entry]:
-        def read(frame: Frame) -> Entry:
-            entry = read_entry(frame)
-            if fingerprint:
-                for file in frame.files:
-                    fingerprint.read(file)
-            return entry
+        """Read each frame's header, and for `fingerprint` its files, while they are cached."""
+        hashers = {file: frame for frame in series.frames[::-1] for file in frame.files}
+        hashed = [
+            (frame, [file for file in frame.files if fingerprint and hashers[file] is frame])
+            for frame in series.frames
+        ]
+        found = self(_read_header, hashed, "Checking files")
+        entries = [Entry(frame, header) for (frame, _), (header, _) in found]
+        if fingerprint:
+            for (_, files), (_, digests) in found:
+                fingerprint.learn(dict(zip(files, digests, strict=True)))
+        heeded = (_attempt(entry.frame.heed, entry.header) for entry in entries)
+        return [entry for entry, _ in self._passed(entries, heeded)]
 
-        return self(read, series.frames, "Checking files")
+    def _passed(
+        self,
+        items: Sequence[Item],
+        outcomes: Iterable[Value | DataError],
+        advance: Callable[[int], None] = lambda count: None,
+    ) -> list[tuple[Item, Value]]:
+        passed = []
+        for item, outcome in zip(items, outcomes, strict=True):
+            if not isinstance(outcome, DataError):
+                passed.append((item, outcome))
+            elif self._problems is None:
+                raise outcome
+            elif str(outcome) not in self._problems:
+                self._problems.append(str(outcome))
+            advance(1)
+        if not passed and self._problems:
+            raise DataError(self._problems.pop())
+        return passed
+
+
+def _attempt(function: Callable[[Item], Value], item: Item) -> Value | DataError:
+    try:
+        return function(item)
+    except DataError as error:
+        return error
+
+
+def _read_header(task: tuple[Frame, list[Path]]) -> tuple[Header, list[str]]:
+    frame, files = task
+    with reading(frame.label):
+        return frame.header(), [digest_of_file(file) for file in files]
 
 
 class Plan:

@@ -1,6 +1,5 @@
 """`lvmodes pod`: two passes over the snapshots, one for their Gram matrix and one for the modes."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,12 +10,13 @@ from threadpoolctl import threadpool_limits
 from lvmodes.errors import about
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
-from lvmodes.modal.columns import in_runs, picked, placed
-from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Truncation, combine, decompose
+from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Truncation, decompose
 from lvmodes.modal.sampling import check_period
-from lvmodes.modal.scores import ghost_error, score
+from lvmodes.modal.scores import score
 from lvmodes.modal.splits import Split, check_shares, split_snapshots
+from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
+from lvmodes.stages.mode_writing import write_modes
 from lvmodes.stages.naming import beside, fields_tag, number_tag
 from lvmodes.stages.results import ScoredResult
 from lvmodes.stages.streaming import SlabStream, grid_notes
@@ -56,6 +56,7 @@ def pod(
     force: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
+    scheduler: Scheduler = None,
 ) -> PodResult:
     """Decompose a snapshot store into orthonormal modes and write them as a modal store.
 
@@ -88,8 +89,8 @@ def pod(
     request = Request("pod", modes.KIND, asdict(truncation) | settings, inputs)
 
     def write(draft: Draft) -> Record:
-        stream = SlabStream(source, names, centring, resources)
-        with threadpool_limits(resources.workers):
+        with draft.crew(scheduler, resources) as crew, threadpool_limits(resources.workers):
+            stream = SlabStream(source, names, centring, resources, crew)
             return _write(draft, stream, truncation, center, parts, period)
 
     results, reused = produce(path, request, write, force=force, workers=resources.workers)
@@ -120,10 +121,18 @@ def _write(
     period: float | None,
 ) -> Record:
     source = stream.source
-    moments = stream.moments(split.train)
+    moments = stream.moments(split.train, draft.checkpoint("moments"))
     with about(source.path, "Check the data, and choose other --fields or --center."):
         found = decompose(moments, truncation)
-    ghost_errors = _write_modes(draft, stream, found, center)
+    ghost_errors = write_modes(
+        draft,
+        stream,
+        center,
+        weights=found.weights,
+        chronos=found.chronos,
+        scales=found.scales,
+        precision=found.precision,
+    )
     scales = {field: found.scales[quantity_of(field)] for field in stream.fields}
     modes.write_coefficients(draft, source, scales, found.chronos, split.labels())
     draft.put("singular_values", ["mode"], found.singular_values)
@@ -140,46 +149,6 @@ def _write(
         "mean_mac": None if found.mean_mac is None else found.mean_mac.tolist(),
         "notes": _notes(source, found),
     }
-
-
-def _write_modes(
-    draft: Draft, stream: SlabStream, found: Decomposition, center: str
-) -> dict[str, np.ndarray]:
-    """Write the modes and the centres. Return each quantity's error at the ghost nodes."""
-    source, centring, rank = stream.source, stream.centring, len(found.singular_values)
-    size = 4 * (rank + centring.count) * len(stream.fields) * math.prod(source.shape)
-    fluid_share = np.mean(source.read_mask(times=slice(0, 1)))
-    draft.require_space(size * fluid_share, "keep fewer modes")
-    layout = (source, stream.fields, stream.slab)
-    shapes = modes.FieldStack(draft, "modes", ("mode", rank), *layout)
-    centres = None
-    if center == "mean":
-        centres = modes.FieldStack(draft, "mean", None, *layout)
-    elif center == "phase":
-        centres = modes.FieldStack(draft, "phase_mean", ("phase", centring.count), *layout)
-        draft.put("phase_number", ["time"], centring.membership.argmax(axis=1))
-    weights = centring.on_snapshots(found.weights)
-
-    def write_slab(slab: int) -> dict[str, np.ndarray]:
-        region, mask = stream.regions[slab], stream.mask(slab)
-        ever_ghost = ~mask.all(axis=0)
-        errors = {quantity: np.zeros(len(mask)) for quantity in found.scales}
-        for field in stream.fields:
-            scale = found.scales[quantity_of(field)]
-            values, columns = stream.block(field, slab)
-            rows = np.vstack([weights / scale, centring.averaging], dtype=found.precision)
-            combined = placed(combine(rows, values), columns, mask.shape[1])
-            shapes.write(field, region, combined[:rank])
-            if centres:
-                centres.write(field, region, combined[rank:])
-            swept = in_runs(ever_ghost & (combined != 0).any(axis=0))
-            amplitudes = np.hstack([scale * found.chronos, centring.membership], dtype=np.float32)
-            rebuilt = amplitudes @ picked(combined, swept)
-            errors[quantity_of(field)] += ghost_error(rebuilt, picked(mask, swept))
-        return errors
-
-    by_slab = list(stream.map("Building modes", write_slab))
-    return {name: np.sum([slab[name] for slab in by_slab], axis=0) for name in found.scales}
 
 
 def _notes(source: Snapshots, found: Decomposition) -> list[str]:

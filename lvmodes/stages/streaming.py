@@ -1,9 +1,10 @@
 """Passes over a snapshot store, one slab of space over all time after another."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,9 +15,11 @@ from lvmodes.modal.columns import in_runs, picked
 from lvmodes.modal.gram import DenseGram, FactoredGram, Gram, block_columns
 from lvmodes.modal.moments import Moments
 from lvmodes.modal.scores import ErrorSums
-from lvmodes.parallel import ordered_map
+from lvmodes.parallel import Crew
 from lvmodes.progress import track
 from lvmodes.resources import Resources
+from lvmodes.stopping import Stopped, notice_of_stop
+from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.store.snapshots import Snapshots
 from lvmodes.store.tiling import slabs
 
@@ -25,6 +28,7 @@ Value = TypeVar("Value")
 # Per value of a slab: as read, without its idle columns, its mask, and two arrays of results.
 _BYTES_PER_VALUE = 18
 _FEWEST_NODES = 64
+_TASKS_PER_THREAD, _MOST_SLABS_PER_TASK = 8, 32
 # Dropping idle columns costs a copy, which a smaller share of them would not repay.
 _WORTHWHILE_IDLE_SHARE = 0.1
 
@@ -43,10 +47,15 @@ class SlabStream:
     """
 
     def __init__(
-        self, source: Snapshots, fields: Sequence[str], centring: Centring, resources: Resources
+        self,
+        source: Snapshots,
+        fields: Sequence[str],
+        centring: Centring,
+        resources: Resources,
+        crew: Crew | None = None,
     ) -> None:
         self.source, self.fields, self.centring = source, list(fields), centring
-        self._cores = resources.workers
+        self._crew = crew = crew or Crew(resources)
         self._active: dict[tuple[str, int], np.ndarray] = {}  # a bit per node
         size, values = len(source.times), math.prod(source.shape) * len(fields)
         rows, quantities = size + centring.count, len(set(map(quantity_of, fields)))
@@ -55,27 +64,37 @@ class SlabStream:
         shared = (quantities + 3) * matrix
         products = (2 * quantities + 2) * matrix + 8 * rows * min(block_columns(size), values)
         per_node = _BYTES_PER_VALUE * rows
-        held = source.hold(fields, (resources.array_memory - shared - products) // 2)
+        job = {"job": f"Decomposing {size} snapshots", "remedy": "use fewer snapshots"}
+        held = 0
+        if crew.remote:  # the sums stay here, and each task holds one more
+            resources.workers_within(shared=shared, each=quantities * matrix, **job)
+            shared, products = 0, products + quantities * matrix
+        else:
+            held = source.hold(fields, (resources.array_memory - shared - products) // 2)
         shared += held
         # For work between passes, beside the snapshots that are held and the Gram matrices.
         self.spare = replace(resources, memory=resources.memory - held - quantities * matrix)
-        room = resources.array_memory - shared - products
+        room = crew.resources.array_memory - shared - products
         self.slab = source.slab(max(room // per_node, _FEWEST_NODES))
         self.regions = slabs(source.shape, self.slab)
         each = products + per_node * math.prod(self.slab)
-        fitting = resources.workers_within(
-            shared=shared,
-            each=each,
-            job=f"Decomposing {size} snapshots",
-            remedy="use fewer snapshots",
-        )
+        fitting = crew.resources.workers_within(shared=shared, each=each, **job)
         self._workers = min(fitting, len(self.regions))
 
-    def map(self, description: str, function: Callable[[int], Value]) -> Iterator[Value]:
-        """`function` of the number of each slab, in order."""
-        numbers = range(len(self.regions))
+    def __getstate__(self) -> dict[str, Any]:
+        """What a Dask worker needs: it reads slabs, and starts no passes."""
+        return vars(self) | {"_crew": None}
+
+    def map(
+        self,
+        description: str,
+        function: Callable[[int], Value],
+        numbers: Sequence[int] | None = None,
+    ) -> Iterator[Value]:
+        """`function` of each of `numbers`, by default those of all the slabs, in order."""
+        numbers = range(len(self.regions)) if numbers is None else numbers
         with track(description, len(numbers)) as advance:
-            for value in ordered_map(function, numbers, self._workers, self._cores):
+            for value in self._crew.map(function, numbers, self._workers):
                 advance(1)
                 yield value
 
@@ -95,14 +114,37 @@ class SlabStream:
         """True in the fluid, over (time, node of the slab)."""
         return _flat(self.source.read_mask(self.regions[slab]))
 
-    def moments(self, train: int) -> Moments:
+    def moments(self, train: int, checkpoint: Checkpoint | None = None) -> Moments:
         """One pass: the inner products of the snapshots, of which the first `train` are fitted."""
-        grams: dict[str, Gram] = {}
-        fluid_nodes = np.zeros(len(self.source.times))
-        for partial, fluid in self.map("Correlating snapshots", self._products):
-            fluid_nodes += fluid
-            for quantity, gram in partial.items():
-                _accumulate(grams, quantity, gram)
+        saved = checkpoint.load() if checkpoint else {}
+        sums = _Sums(np.zeros(len(self.source.times)))
+        if np.array_equal(saved.get("slab", ()), self.slab):
+            sums = _Sums.restored(saved, self._gram, self.fields)
+        count, length = len(self.regions), 1
+        if self._crew.remote:  # a matrix for each slab could outweigh the snapshots
+            tasks = _TASKS_PER_THREAD * self._crew.processes * self._workers
+            length = min(math.ceil(count / tasks), _MOST_SLABS_PER_TASK)
+
+        def run_of(first: int) -> _Sums:
+            run = self._products(first)
+            for slab in range(first + 1, min(first + length, count)):
+                run.add(self._products(slab))
+            return run
+
+        def save() -> None:
+            if checkpoint:
+                checkpoint.save(sums.arrays() | {"slab": np.array(self.slab)})
+
+        try:
+            for run in self.map("Correlating snapshots", run_of, range(sums.slabs, count, length)):
+                with notice_of_stop():
+                    sums.add(run)
+                if sums.slabs == count or (checkpoint and checkpoint.due):
+                    save()
+        except Stopped:
+            save()
+            raise
+        grams, fluid_nodes = sums.grams, sums.fluid_nodes
         if self.source.nan_marks_ghosts and not fluid_nodes.all():
             time = self.source.times[fluid_nodes.argmin()]
             raise DataError(f"{self.source.path} is all NaN at time {time:g}. Leave that time out.")
@@ -129,7 +171,7 @@ class SlabStream:
             for quantity, scale in scales.items()
         }
 
-    def _products(self, slab: int) -> tuple[dict[str, Gram], list[int]]:
+    def _products(self, slab: int) -> "_Sums":
         grams: dict[str, Gram] = {}
         for field in self.fields:
             values = self.block(field, slab).values
@@ -142,7 +184,39 @@ class SlabStream:
                     f"{time:g}. Repair those values, or set the mask to false there."
                 )
             _accumulate(grams, quantity_of(field), gram)
-        return grams, [int(np.count_nonzero(snapshot)) for snapshot in self.mask(slab)]
+        fluid_nodes = [np.count_nonzero(snapshot) for snapshot in self.mask(slab)]
+        return _Sums(np.array(fluid_nodes, np.float64), grams, slabs=1)
+
+
+@dataclass
+class _Sums:
+    """What the first pass has found in a number of slabs."""
+
+    fluid_nodes: np.ndarray  # per snapshot
+    grams: dict[str, Gram] = dataclasses.field(default_factory=dict)  # per quantity
+    slabs: int = 0
+
+    def add(self, other: "_Sums") -> None:
+        self.fluid_nodes += other.fluid_nodes
+        self.slabs += other.slabs
+        for quantity, gram in other.grams.items():
+            _accumulate(self.grams, quantity, gram)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"fluid_nodes": self.fluid_nodes, "slabs": np.array(self.slabs)}
+        for number, gram in enumerate(self.grams.values()):
+            arrays |= {f"gram {number}, part {i}": part for i, part in enumerate(gram.parts)}
+        return arrays
+
+    @classmethod
+    def restored(
+        cls, arrays: Mapping[str, np.ndarray], kind: type[Gram], fields: Sequence[str]
+    ) -> "_Sums":
+        grams = {}
+        for number, quantity in enumerate(dict.fromkeys(map(quantity_of, fields))):
+            if parts := [arrays[name] for name in arrays if name.startswith(f"gram {number},")]:
+                grams[quantity] = kind(*parts)
+        return cls(arrays["fluid_nodes"], grams, int(arrays["slabs"]))
 
 
 def grid_notes(source: Snapshots) -> list[str]:

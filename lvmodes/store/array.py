@@ -9,6 +9,7 @@ import itertools
 import json
 import math
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from numpy.typing import DTypeLike
 
 from lvmodes.errors import DataError
 from lvmodes.store.fingerprint import digest_of
+from lvmodes.store.lease import Lease
 from lvmodes.store.tiling import Region, Shape
 
 METADATA = "zarr.json"
@@ -42,8 +44,8 @@ class _Overlap(NamedTuple):
 class StoredArray:
     """One array of a store. A shard is one file, written whole, by one writer."""
 
-    def __init__(self, path: Path, metadata: dict[str, Any]) -> None:
-        self.path, self.metadata, self._prefix = path, metadata, f"{path}/c."
+    def __init__(self, path: Path, metadata: dict[str, Any], lease: Lease | None = None) -> None:
+        self.path, self.metadata, self._lease = path, metadata, lease
         self.shape: Shape = tuple(metadata["shape"])
         self.dtype = np.dtype(
             object if metadata["data_type"] == "string" else metadata["data_type"]
@@ -63,15 +65,22 @@ class StoredArray:
         dtype: DTypeLike,
         shard: Shape,
         chunk: Shape,
+        lease: Lease,
     ) -> "StoredArray":
-        """Write the metadata. `shard` is rounded up to whole chunks."""
+        """Write the metadata. `shard` is rounded up to whole chunks.
+
+        The shards of a stopped run stay, unless it had other memory and so another layout.
+        """
         chunk = tuple(max(size, 1) for size in chunk)
         shard = tuple(max(-(-s // c), 1) * c for s, c in zip(shard, chunk, strict=True))
         name = "string" if np.dtype(dtype).kind in "OU" else np.dtype(dtype).name
         metadata = _metadata(dims, shape, name, shard, chunk)
+        file, text = path / METADATA, json.dumps(metadata).encode()
+        if file.exists() and file.read_bytes() != text:
+            shutil.rmtree(path)
         path.mkdir(exist_ok=True)
-        (path / METADATA).write_text(json.dumps(metadata))
-        return cls(path, metadata)
+        lease.place(file, [text])
+        return cls(path, metadata, lease)
 
     @classmethod
     def open(cls, path: Path) -> "StoredArray | None":
@@ -110,8 +119,8 @@ class StoredArray:
         index = np.column_stack([offsets, lengths]).astype(_INDEX_DTYPE).tobytes()
         pieces = [_with_checksum(index), *chunks]
         file = Path(self._shard_file([i // s for i, s in zip(corner, self.shard, strict=True)]))
-        with file.open("wb") as stream:
-            stream.writelines(pieces)
+        assert self._lease, "only a draft's arrays are written"
+        self._lease.place(file, pieces)
         self.written[file] = digest_of(*pieces)
         return file
 
@@ -174,7 +183,7 @@ class StoredArray:
         return _with_checksum(blosc.compress(values, b"lz4", _COMPRESSION_LEVEL, blosc.NOSHUFFLE))
 
     def _shard_file(self, numbers: Sequence[int]) -> str:
-        return self._prefix + ".".join(map(str, numbers))
+        return f"{self.path}/c.{'.'.join(map(str, numbers))}"
 
 
 def read_metadata(path: Path) -> dict[str, Any]:

@@ -1,9 +1,8 @@
 """A store while it is being written, and the journal from which a stopped run resumes."""
 
-import json
 import shutil
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -14,10 +13,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from lvmodes import __version__
 from lvmodes.errors import ResourceError
-from lvmodes.resources import format_size
-from lvmodes.store.array import StoredArray
+from lvmodes.parallel import Crew, Scheduler, crew_of, ordered_map
+from lvmodes.resources import Resources, format_size
+from lvmodes.store.array import METADATA, StoredArray
+from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.store.fingerprint import Fingerprint, digest_of_file
-from lvmodes.store.group import FORMAT_VERSION, Record, write_record
+from lvmodes.store.group import FORMAT_VERSION, Record, group_metadata
+from lvmodes.store.lease import Lease
 from lvmodes.store.tiling import Shape
 
 
@@ -34,17 +36,34 @@ class Request:
 
 
 class Draft:
-    """The folder `path` appears with the first array, marked as unfinished."""
+    """The folder `path` appears with the first array or checkpoint, marked as unfinished.
 
-    def __init__(self, path: Path, request: Request, workers: int) -> None:
-        self.path, self._request, self._workers = path, request, workers
+    `lock` is the file that keeps other commands out.
+    """
+
+    def __init__(self, path: Path, request: Request, workers: int, lock: Path) -> None:
+        self.path, self._request, self._workers, self._lock = path, request, workers, lock
+        self.lease, self._begun = Lease(path), False
         self._arrays: dict[str, StoredArray] = {}
-        self._journal = path / "journal.jsonl"
-        self._journal_lock = threading.Lock()
         self._resumed: dict[Path, str] = {}
+        if path.exists():
+            self.lease.take()
 
     def __getitem__(self, name: str) -> StoredArray:
         return self._arrays[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Dask worker needs no list of the inputs."""
+        return vars(self) | {"_request": None, "_resumed": {}}
+
+    def crew(self, scheduler: Scheduler, resources: Resources) -> AbstractContextManager[Crew]:
+        """Those who will fill this draft."""
+        return crew_of(scheduler, resources, [self._request.inputs.files[0], self._lock])
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        """It lasts from run to run, until the draft is finished."""
+        self._begin()
+        return Checkpoint(self.lease.folder / f"{name}.npz")
 
     def require_space(self, size: float, remedy: str) -> None:
         """Refuse at once if a store of about `size` bytes cannot fit on the disk."""
@@ -65,12 +84,10 @@ class Draft:
         shard: Shape,
         chunk: Shape,
     ) -> StoredArray:
-        if not self._arrays:
-            record = self._record(finished=False)
-            self.path.mkdir(exist_ok=True)
-            write_record(self.path, record, {})
-        self._arrays[name] = StoredArray.create(self.path / name, dims, shape, dtype, shard, chunk)
-        return self._arrays[name]
+        self._begin()
+        array = StoredArray.create(self.path / name, dims, shape, dtype, shard, chunk, self.lease)
+        self._arrays[name] = array
+        return array
 
     def put(self, name: str, dims: Sequence[str], values: ArrayLike) -> None:
         """Write a small array whole."""
@@ -84,28 +101,27 @@ class Draft:
             str(shard.relative_to(self.path)): self._arrays[shard.parent.name].written[shard]
             for shard in shards
         }
-        with self._journal_lock, self._journal.open("a") as journal:
-            # The leading newline parts this entry from one that a kill cut short.
-            journal.write("\n" + json.dumps({"step": step, "files": files, "facts": facts}))
+        self.lease.note({"step": step, "files": files, "facts": facts})
 
-    def logged(self) -> dict[int, Any]:
+    def logged(self, wanted: Callable[[Any], bool] = lambda facts: True) -> dict[int, Any]:
         """The facts of each step of an earlier run whose shards are still intact."""
-        lines = self._journal.read_bytes().splitlines() if self._journal.exists() else []
+
+        def intact(entry: Record) -> dict[Path, str]:
+            files = {self.path / name: digest for name, digest in entry["files"].items()}
+            same = all(file.exists() and digest_of_file(file) == files[file] for file in files)
+            return files if same else {}
+
+        entries = [entry for entry in self.lease.entries(own=False) if wanted(entry["facts"])]
         steps = {}
-        for line in lines:
-            try:
-                entry = json.loads(line)
-                files = {self.path / name: digest for name, digest in entry["files"].items()}
-                if all(digest_of_file(file) == digest for file, digest in files.items()):
-                    steps[entry["step"]] = entry["facts"]
-                    self._resumed |= files
-            except (ValueError, FileNotFoundError):
-                continue
+        for entry, files in zip(entries, ordered_map(intact, entries, self._workers), strict=True):
+            if files:
+                steps[entry["step"]] = entry["facts"]
+                self._resumed |= files
         return steps
 
-    def finish(self, results: Record) -> Record:
+    def finish(self, results: Record) -> None:
         """Mark the store as whole, with `results` in its record."""
-        known = dict(self._resumed)
+        known = self._resumed | self._journalled()
         for array in self._arrays.values():
             known |= array.written
         files = [file for array in self._arrays.values() for file in array.files()]
@@ -115,9 +131,28 @@ class Draft:
             "contents": {"digest": contents.digest, "stamp": contents.stamp},
             "results": results,
         }
-        write_record(self.path, record, self._arrays)
-        self._journal.unlink(missing_ok=True)
-        return record
+        self.lease.place(self.path / METADATA, [group_metadata(record, self._arrays)])
+
+    def _begin(self) -> None:
+        if self._begun:
+            return
+        unfinished, self._begun = group_metadata(self._record(finished=False), {}), True
+        if self.path.exists():
+            self.lease.place(self.path / METADATA, [unfinished])
+        else:  # the record comes first, since it marks the folder as ours
+            self.path.mkdir()
+            unplaced = self.path / f"{METADATA}.new"
+            unplaced.write_bytes(unfinished)
+            unplaced.replace(self.path / METADATA)
+            self.lease.take()
+
+    def _journalled(self) -> dict[Path, str]:
+        """The digests of this run's shards. Dask may run a task twice, and its nodes may differ."""
+        digests: dict[str, set[str]] = {}
+        for entry in self.lease.entries(own=True):
+            for name, digest in entry["files"].items():
+                digests.setdefault(name, set()).add(digest)
+        return {self.path / name: min(found) for name, found in digests.items() if len(found) == 1}
 
     def _record(self, finished: bool) -> Record:
         request = self._request

@@ -49,8 +49,12 @@ class Fingerprint:
         changes = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats]
         self.stamp = digest_of(repr(sorted(zip(self._labels, changes, strict=True))).encode())
 
+    def learn(self, digests: Mapping[Path, str]) -> None:
+        """Take digests that were found beside another read, while the files were in the cache."""
+        self._known |= digests
+
     def read(self, file: Path) -> str:
-        """The digest of one file. Call it beside another read, while the file is in the cache."""
+        """The digest of one file."""
         if file not in self._known:
             self._known[file] = digest_of_file(file)
         return self._known[file]

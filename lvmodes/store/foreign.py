@@ -65,6 +65,10 @@ class ForeignSnapshots(Snapshots):
             same_times and inherited.get("time_is_step")
         )
 
+    def __reduce__(self) -> tuple[type, tuple[Path, int]]:
+        """A Dask worker opens the store for itself, to decode in the thread of each task."""
+        return ForeignSnapshots, (self.path, 1)
+
     def read(self, field: str, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
         values = self._load(field, region, times)
         # Without a mask, a NaN that the other fields do not share stays, for the caller to refuse.

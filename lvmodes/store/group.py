@@ -125,8 +125,8 @@ def own_record(path: Path) -> Record | None:
     return record
 
 
-def write_record(path: Path, record: Record, arrays: dict[str, StoredArray]) -> None:
-    """Replace the group's metadata in one step. It repeats the arrays', as xarray expects."""
+def group_metadata(record: Record, arrays: dict[str, StoredArray]) -> bytes:
+    """The content of the group's zarr.json. It repeats the arrays', as xarray expects."""
     members = {name: array.metadata for name, array in arrays.items()}
     metadata = {
         "zarr_format": 3,
@@ -134,9 +134,7 @@ def write_record(path: Path, record: Record, arrays: dict[str, StoredArray]) -> 
         "attributes": {"lvmodes": record},
         "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members},
     }
-    temporary = path / f"{METADATA}.new"
-    temporary.write_text(json.dumps(metadata, allow_nan=False))
-    temporary.replace(path / METADATA)
+    return json.dumps(metadata, allow_nan=False).encode()
 
 
 def _derived(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Modal stores: field = mean + scale * sum over modes of chronos * mode."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -61,14 +62,14 @@ class FieldStack:
             chunk=(*[1] * len(sizes), 1, *slab),
         )
 
-    def write(self, field: str, region: Region, values: np.ndarray) -> None:
-        """`values` lies over (member, node of the slab)."""
+    def write(self, field: str, region: Region, values: np.ndarray) -> Path:
+        """`values` lies over (member, node of the slab). Returns the file."""
         corner = (
             *[0] * len(self._sizes),
             self._fields.index(field),
             *(cut.start for cut in region),
         )
-        self._array.write_shard(corner, values.reshape(*self._sizes, 1, *shape_of(region)))
+        return self._array.write_shard(corner, values.reshape(*self._sizes, 1, *shape_of(region)))
 
 
 class FieldSeries:

@@ -1,5 +1,6 @@
 """The rules for running a command whose output may exist: reuse, resume, refuse or replace."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -8,10 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lvmodes import __version__
-from lvmodes.errors import DataError, UsageError
+from lvmodes.errors import DataError, ResourceError, UsageError
+from lvmodes.progress import remark
 from lvmodes.store.array import METADATA
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, Store, draft_path, own_record
+from lvmodes.store.lease import Lease
 
 
 def produce(
@@ -24,22 +27,27 @@ def produce(
     """
     target = path.resolve()
     _protect_inputs(path, request)
-    if (results := _reusable(path, request, force, workers)) is not None:
+    results = _reusable(path, request, force, workers)
+    litter = any(_hidden(target, role).exists() for role in ("lock", "replaced"))
+    if results is not None and not (litter and os.access(target.parent, os.W_OK)):
         return results, True
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with _lock(target):
+    with _writing(path), _lock(path) as lock:
         # Another process may have done the work while this one waited for the lock.
         if (results := _reusable(path, request, force, workers)) is not None:
+            shutil.rmtree(_hidden(target, "replaced"), ignore_errors=True)
             return results, True
-        draft = Draft(draft_path(target), request, workers)
-        _clear_unless_resumable(draft.path, request, force)
-        try:
-            results = write(draft)
-        except (DataError, UsageError):  # this request can never finish
-            shutil.rmtree(draft.path, ignore_errors=True)
-            raise
-        draft.finish(results)
-        _replace(target, draft.path)
+        _clear_unless_resumable(draft_path(target), request, force)
+        if (results := _whole_draft(draft_path(target), request, workers)) is None:
+            draft = Draft(draft_path(target), request, workers, lock)
+            try:
+                results = write(draft)
+                draft.finish(results)
+            except (DataError, UsageError):  # this request can never finish
+                _remove(draft.path)
+                raise
+            finally:
+                draft.lease.give_up()
+        _replace(target, draft_path(target))
     return results, False
 
 
@@ -103,6 +111,18 @@ def _clear_unless_resumable(draft: Path, request: Request, force: bool) -> None:
     _remove(draft)
 
 
+def _whole_draft(draft: Path, request: Request, workers: int) -> Record | None:
+    """The results of a draft whose run was stopped just before it was moved into place."""
+    record = own_record(draft)
+    if not (record and record["finished"]):
+        return None
+    try:
+        Store(draft, request.kind).fingerprint(workers)
+    except DataError:
+        return None
+    return record["results"]
+
+
 def _difference(record: Record, request: Request) -> str | None:
     if record["command"] != request.command:
         return f"was made by {record['command']}"
@@ -116,10 +136,15 @@ def _difference(record: Record, request: Request) -> str | None:
     return None if request.inputs.matches(record["inputs"]) else "was made from other inputs"
 
 
+def _hidden(target: Path, role: str) -> Path:
+    return target.with_name(f".{target.name}.{role}")
+
+
 def _replace(target: Path, draft: Path) -> None:
-    retired = target.with_name(f".{target.name}.replaced")
-    shutil.rmtree(retired, ignore_errors=True)
+    Lease.clear(draft)
+    retired = _hidden(target, "replaced")
     if target.exists():
+        shutil.rmtree(retired, ignore_errors=True)
         target.rename(retired)
     draft.rename(target)
     shutil.rmtree(retired, ignore_errors=True)
@@ -127,6 +152,9 @@ def _replace(target: Path, draft: Path) -> None:
 
 def _remove(draft: Path) -> None:
     """Delete the record last, so that a kill leaves a folder that is still known as ours."""
+    if not draft.exists():
+        return
+    Lease.clear(draft)
     for member in sorted(draft.iterdir(), key=lambda member: member.name == METADATA):
         if member.is_dir():
             shutil.rmtree(member)
@@ -136,19 +164,61 @@ def _remove(draft: Path) -> None:
 
 
 @contextmanager
-def _lock(target: Path) -> Iterator[None]:
-    """Wait for other writers of `target`. The system frees the lock of a process that dies."""
-    path = target.with_name(f".{target.name}.lock")
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ResourceError(
+            f"{path} cannot be written: {os.strerror(error.errno).lower()}. Make room and rerun "
+            "the command to resume, or write it elsewhere with -o."
+        ) from None
+
+
+@contextmanager
+def _lock(path: Path) -> Iterator[Path]:
+    """Wait for other writers of `path`. The system frees the lock of a process that dies."""
+    lock = _hidden(path.resolve(), "lock")
     while True:
-        with path.open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            file = lock.open("a")
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EROFS):
+                raise
+            raise ResourceError(
+                f"{path} cannot be written: its folder is read-only. Choose another place with -o."
+            ) from None
+        with file:
+            _await_lock(file.fileno(), path)
             # The last holder unlinks the file, and a lock on an unlinked file excludes no one.
-            if path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno())):
+            if _names(lock, file.fileno()):
                 try:
-                    yield
+                    yield lock
                 finally:
-                    path.unlink()
+                    lock.unlink()
                 return
+
+
+def _names(file: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(file.stat(), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False
+
+
+def _await_lock(descriptor: int, path: Path) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        remark(f"Waiting for another command that is writing {path}.")
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    except OSError as error:
+        raise ResourceError(
+            f"{path} cannot be locked against other writers ({error.strerror}). Write it to a file "
+            "system that has flock with -o."
+        ) from None
 
 
 def _not_ours(path: Path) -> UsageError:

@@ -50,18 +50,22 @@ class PointFrame(Frame):
 
     def header(self) -> Header:
         cloud = self._cloud()
-        for name, unit in cloud.units.items():
+        repeats = f"Some of the {cloud.rows} rows repeat a point. The first of them counts."
+        notes = (repeats,) * (cloud.rows > len(cloud.points))
+        corners = np.array([cloud.points.min(axis=0), cloud.points.max(axis=0)])
+        arrays, summary = dict.fromkeys(cloud.columns, 1), (len(cloud.points), corners)
+        return Header(
+            cloud.key, cloud.key, arrays, notes=notes, cloud=summary, particulars=cloud.units
+        )
+
+    def heed(self, header: Header) -> None:
+        for name, unit in header.particulars.items():
             first, file = self._units.setdefault(name, (unit, self.file))
             if unit != first:
                 raise DataError(
                     f"{self.file} gives {name} in {unit}, and {file.name} in {first}. Export all "
                     "of them in one unit."
                 )
-        repeats = f"Some of the {cloud.rows} rows repeat a point. The first of them counts."
-        notes = (repeats,) * (cloud.rows > len(cloud.points))
-        corners = np.array([cloud.points.min(axis=0), cloud.points.max(axis=0)])
-        arrays, summary = dict.fromkeys(cloud.columns, 1), (len(cloud.points), corners)
-        return Header(cloud.key, cloud.key, arrays, notes=notes, cloud=summary)
 
     def topology(self, zones: Zones) -> Topology:
         chosen_zones(self.file, {}, zones or [])

@@ -42,8 +42,9 @@ def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
         else:
             frames.append(VtkFrame(with_pieces(file), domains))
     if files[0].suffix.lower() == ".vtu" and (earlier := _earlier_domains(files)):
+        source = VtkFrame([earlier], domains)
         with reading(earlier):
-            VtkFrame([earlier], domains).header()
+            source.heed(source.header())
         frames[0].files = [*frames[0].files, earlier]
     return frames
 
@@ -77,15 +78,18 @@ class VtkFrame(Frame):
             time = vtk.time() if time is None else time
             # A solver with one mesh writes the domains only into the first file of each launch.
             domains = [name for name in _DOMAIN_ARRAYS if name in vtk.widths("CellData")]
-        if domains:
-            self._domains.setdefault(connectivity, (self, domains[0]))
-        self._connectivity, step = connectivity, None
+        step = None
         if suffix := self._suffix:
             widths = {
                 name.removesuffix(suffix): widths[name] for name in widths if name.endswith(suffix)
             }
             time, step = (float(suffix[1:]), None) if "." in suffix else (None, int(suffix[1:]))
-        return Header(connectivity, points, widths, time, step)
+        return Header(connectivity, points, widths, time, step, particulars=domains)
+
+    def heed(self, header: Header) -> None:
+        self._connectivity = header.connectivity
+        for name in header.particulars[:1]:
+            self._domains.setdefault(header.connectivity, (self, name))
 
     def topology(self, zones: Zones) -> Topology:
         parts, counts, owned = [], [], []

@@ -1,0 +1,195 @@
+"""The parallel map on a running dask.distributed cluster, whose workers share our file system."""
+
+import io
+import json
+import pickle
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dask
+from distributed import Client, Future, KilledWorker
+from threadpoolctl import threadpool_limits
+
+from lvmodes import __version__
+from lvmodes.errors import ResourceError, UsageError
+from lvmodes.parallel import Crew, Item, Memo, Value
+from lvmodes.progress import remark
+from lvmodes.resources import Resources, format_size
+
+_POLL_SECONDS = 0.1
+_CHECK_SECONDS = 2
+# Workers come from a queue or load their software first, so they get longer than a connection.
+_TIMEOUTS_FOR_WORKERS = 10
+# Above this share of its limit, Dask pauses a worker (distributed.worker.memory.pause).
+_USABLE_MEMORY = 0.8
+_MOST_CLIENTS = 4
+
+# In a worker: each client's current map, so that its tasks share what they cache.
+_maps: Memo[Memo[Any]] = Memo(_MOST_CLIENTS)
+
+
+@contextmanager
+def joined(scheduler: str, files: Sequence[Path]) -> Iterator[Crew]:
+    with _connected(scheduler) as client:
+        _await_workers(client)
+        _check_workers(client, [str(file.absolute()) for file in files])
+        yield _Cluster(client)
+        client.run(_forget, client.id, on_error="ignore")
+
+
+class _Cluster(Crew):
+    """Its resources are those of the smallest worker."""
+
+    remote = True
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        limits = [int(_USABLE_MEMORY * w["memory_limit"]) for w in workers if w["memory_limit"]]
+        memory = min(limits, default=Resources.granted().memory)
+        threads = min((worker["nthreads"] for worker in workers), default=1)
+        super().__init__(Resources(threads, memory), max(len(workers), 1))
+        remark(f"Dask workers: {len(workers)}; threads: {threads}, {format_size(memory)} in each.")
+
+    def map(
+        self, function: Callable[[Item], Value], items: Sequence[Item], workers: int
+    ) -> Iterator[Value]:
+        client, name = self._client, f"lvmodes-{uuid.uuid4().hex}"
+        packed = io.BytesIO()
+        _Packer(packed, workers).dump((function, items))
+        # As a task and not as scattered data, so that it outlives the worker that holds it.
+        parcel = client.submit(bytes, packed.getvalue(), key=f"parcel-{name}")
+        numbers = range(len(items))
+        keys = [(name, number) for number in numbers]
+        facts = {"owner": client.id, "name": name, "parcel": parcel, "slots": workers}
+        futures = client.map(_run, numbers, key=keys, **facts)[::-1]
+        while futures:
+            yield self._result(futures.pop())
+
+    def _result(self, future: Future) -> Any:
+        try:
+            while not future.done():
+                try:
+                    future.exception(timeout=_CHECK_SECONDS)
+                except TimeoutError:
+                    _await_workers(self._client)
+            return future.result()
+        except KilledWorker:
+            raise ResourceError(
+                "Several Dask workers died on the same task, most likely out of memory. Give each "
+                "more memory or fewer threads, and rerun the command to resume."
+            ) from None
+        except BaseException:
+            if self._client.status == "running" and self._client.scheduler_comm is not None:
+                raise
+            raise ResourceError(
+                "The Dask scheduler has gone. Start it again, and rerun the command to resume."
+            ) from None
+
+
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    """Workers run in a folder of their own, and fill their own caches, for `threads` at a time."""
+
+    def __init__(self, stream: io.BytesIO, threads: int) -> None:
+        super().__init__(stream)
+        self._threads = threads
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Path):
+            return Path, (str(value.absolute()),)
+        if isinstance(value, Memo):
+            return Memo, (value.size and max(value.size, self._threads),)
+        return super().reducer_override(value)
+
+
+def _run(number: int, *, owner: str, name: str, parcel: bytes, slots: int) -> Any:
+    def unpack() -> Any:
+        unpacked = pickle.loads(parcel)
+        threadpool_limits(1, "blas")  # each of the worker's threads has one core
+        return *unpacked, threading.Semaphore(slots)
+
+    function, items, slot = _maps.get(owner, lambda: Memo(1)).get(name, unpack)
+    with slot:
+        return function(items[number])
+
+
+def _forget(owner: str) -> None:
+    _maps.get(owner, lambda: Memo(1)).get(None, lambda: None)
+
+
+def _timeout() -> float:
+    return dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+
+
+def _came_true(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
+
+
+def _connected(scheduler: str) -> Client:
+    address, file = scheduler, Path(scheduler)
+    if file.exists() or not scheduler.rpartition(":")[2].isdigit():
+        # A job script starts the scheduler just before us, and Dask does not write in one step.
+        if not _came_true(lambda: file.is_file() and file.stat().st_size, _timeout()):
+            raise UsageError(
+                f"--scheduler takes an address such as tls://node1:8786, or a scheduler file, "
+                f"and no file {scheduler} has appeared within {_timeout():g} s."
+            )
+        try:
+            address = json.loads(file.read_bytes())["address"]
+        except (ValueError, KeyError, TypeError):
+            raise UsageError(
+                f"{scheduler} names no scheduler. Give the file that dask scheduler writes with "
+                "--scheduler-file."
+            ) from None
+    try:
+        return Client(address, set_as_default=False)
+    except (OSError, TypeError, ValueError, RuntimeError) as error:
+        raise ResourceError(
+            f"Cannot join a Dask scheduler at {address}: {error.__cause__ or error}. Check that "
+            "it runs, and that Dask's settings name its TLS certificates."
+        ) from None
+
+
+def _await_workers(client: Client) -> None:
+    if client.nthreads():
+        return
+    seconds = _TIMEOUTS_FOR_WORKERS * _timeout()
+    remark(f"Waiting up to {seconds:g} s for a Dask worker.")
+    if not _came_true(client.nthreads, seconds):
+        raise ResourceError(
+            f"The Dask cluster has had no worker for {seconds:g} s. Start one, and rerun the "
+            "command to resume."
+        )
+
+
+def _check_workers(client: Client, files: list[str]) -> None:
+    def survey() -> tuple[str | None, list[str]]:
+        """It travels by value, so that it runs where lvmodes is missing."""
+        import importlib.util
+
+        found = importlib.util.find_spec("lvmodes") and importlib.import_module("lvmodes")
+        return getattr(found, "__version__", None), [f for f in files if not Path(f).exists()]
+
+    for worker, (version, unseen) in client.run(survey, on_error="ignore").items():
+        if version != __version__:
+            has = f"lvmodes {version}" if version else "no lvmodes"
+            raise ResourceError(
+                f"The Dask worker {worker} has {has}. Start it from this environment, which has "
+                f"{__version__}."
+            )
+        if unseen:
+            raise ResourceError(
+                f"The Dask worker {worker} cannot see {unseen[0]}. Keep the input and the output "
+                "on a file system that all nodes mount at the same path."
+            )
