@@ -140,3 +140,16 @@ def test_no_model_overfits_the_noisy_jet(shared_data, tmp_path):
     limits = {"pod": 1, "lin": 1.02, "nonlin": 1.1, "cae": 1.1, "ordered": 1 + 1e-6}
     found = against_pod(store, ranks=[10], archs=list(limits), epochs=60)
     assert all(ratio <= limits[method] for (method, _), (ratio, _) in found.items())
+
+
+def test_the_parts_of_a_job_array_make_each_model_once(cli):
+    store = write_pulse(cli.folder / "pulse.zarr")
+    parts = [lvmodes.compare(store, **STUDY, part=(i, 3)) for i in (1, 2)]
+    listed = cli("compare", store, *OPTIONS, "--part", "3/3").stdout.split()
+    made, before = [*map(str, parts[0].stores + parts[1].stores), *listed], written(cli.folder)
+    whole = lvmodes.compare(store, **STUDY)
+    assert sorted(made) == sorted(map(str, whole.stores)) and written(cli.folder) == before
+    assert not parts[0].rows and len(whole.rows) == 6
+    assert "from 1 to N" in cli.error("compare", store, "--part", "0/3", code=2)
+    assert "only 10 models" in cli.error("compare", store, *OPTIONS, "--part", "1/11", code=2)
+    assert "no table" in cli.error("compare", store, "--part", "1/2", "-o", "t.csv", code=2)

@@ -11,7 +11,7 @@ import lvmodes
 from lvmodes.autoencoders import settings
 from lvmodes.cli import options
 from lvmodes.cli.latex import latex_table
-from lvmodes.cli.output import present
+from lvmodes.cli.output import notes_of, present, tell, to_json
 from lvmodes.cli.tables import counted, table
 
 if TYPE_CHECKING:
@@ -33,6 +33,10 @@ def compare(
     ] = None,
     folder: Annotated[
         Path | None, Option(metavar="DIR", help="Where the models lie.  [default: beside STORE]")
+    ] = None,
+    part: Annotated[
+        str | None,
+        Option(metavar="I/N", help="Make only this share of the models, for a job array."),
     ] = None,
     fields: options.Fields = "velocity",
     split: options.Split = "6,2,2",
@@ -57,6 +61,8 @@ def compare(
     Example:
       lvmodes compare data.zarr --ranks 5,10,20,40 --seeds 3 -o table.tex
     """
+    if part and output:
+        raise lvmodes.UsageError("--part makes no table. Give -o to a last call without --part.")
     result = lvmodes.compare(
         options.store_path(store),
         ranks=options.numbers(ranks, int, "--ranks", "5,10,20,40") or (),
@@ -73,10 +79,15 @@ def compare(
         device=device,
         precision=precision,
         folder=folder,
+        part=options.numbers(part, int, "--part", "3/8", separator="/"),
         force=force,
         workers=workers,
         memory=memory,
     )
+    if part:
+        tell(*notes_of(result))
+        print(to_json(result) if json else "\n".join(map(str, result.stores)))
+        return
     caption, blocks = _caption(result), _blocks(result)
     lines = [*caption, *table([row for rows in blocks for row in rows])]
     latex = latex_table(" ".join(caption), blocks, left=1)

@@ -106,13 +106,13 @@ def store_path(argument: str) -> Path:
 
 
 def numbers(
-    text: str | None, kind: Callable[[str], Number], option: str, example: str
+    text: str | None, kind: Callable[[str], Number], option: str, example: str, separator: str = ","
 ) -> list[Number] | None:
-    """The comma-separated numbers in the value of `option`."""
+    """The numbers in the value of `option`."""
     if text is None:
         return None
     try:
-        return [kind(word) for word in text.split(",")]
+        return [kind(word) for word in text.split(separator)]
     except ValueError:
         raise UsageError(f"{option} takes numbers such as {example}, not {text!r}.") from None
 

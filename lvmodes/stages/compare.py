@@ -1,10 +1,11 @@
 """`lvmodes compare`: POD and the autoencoders at several ranks, on one split."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -45,7 +46,14 @@ class CompareResult(Result):
     seeds: int
     mode_definition: str
     rrmse_phase_mean: dict[str, float | None] | None  # the baseline, if the period is known
-    rows: list[Row]
+    rows: list[Row]  # none for a `part`
+    stores: list[Path]  # of all the models that this call made or reused
+
+
+class _Model(NamedTuple):
+    method: str
+    rank: int
+    seed: int
 
 
 def compare(
@@ -65,6 +73,7 @@ def compare(
     device: str = "auto",
     precision: str = "auto",
     folder: StorePath | None = None,
+    part: Sequence[int] | None = None,
     force: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
@@ -73,6 +82,8 @@ def compare(
 
     Every model is a store of `pod` or `ae_train` under its default name, in `folder` or beside
     `store`. Finished ones are reused. `force` replaces those that are outdated or damaged.
+
+    `part` (i, n) makes only the i-th of n shares of the models, from 1, and no table.
     """
     ranks, archs = _checked(ranks, archs, seeds, beta)
     limits: dict[str, Any] = {"workers": workers, "memory": memory}
@@ -89,27 +100,45 @@ def compare(
         **common,
         **limits,
     )
-    rows: list[Row] = []
-    runs: list[Run] = []
-    for rank in ranks:
-        basis = _obtain(partial(pod, store, rank=rank, center="mean", **common, **limits), force)
-        rows.append(_row("pod", rank, [mac(basis, **limits)]))
-        runs.append(basis)
-        for arch in archs:
-            one = partial(train, arch=arch, rank=rank, beta=beta if arch == "vae" else None)
-            trained = [_obtain(partial(one, seed=seed), force) for seed in range(seeds)]
-            rows.append(_row(arch, rank, trained))
-            runs += trained
+
+    def obtain(method: str, rank: int, seed: int) -> Run:
+        if method == "pod":
+            return _obtain(partial(pod, store, rank=rank, center="mean", **common, **limits), force)
+        weight = beta if method == "vae" else None
+        return _obtain(partial(train, arch=method, rank=rank, seed=seed, beta=weight), force)
+
+    def row(method: str, rank: int) -> Row:
+        found = [run for model, run in runs.items() if model[:2] == (method, rank)]
+        return _row(
+            method, rank, [mac(r, **limits) if isinstance(r, PodResult) else r for r in found]
+        )
+
+    models = [_Model("pod", rank, 0) for rank in ranks]
+    models += [_Model(*model) for model in itertools.product(archs, ranks, range(seeds))]
+    runs = {model: obtain(*model) for model in _share(models, part)}
+    first = next(iter(runs.values()))
     return CompareResult(
         store=Path(store),
-        notes=_notes(runs),
-        fields=runs[0].fields,
-        split=runs[0].split,
+        notes=_notes(list(runs.values())),
+        fields=first.fields,
+        split=first.split,
         seeds=seeds,
         mode_definition=mode_definition,
-        rrmse_phase_mean=runs[0].scores.get("rrmse_phase_mean"),
-        rows=rows,
+        rrmse_phase_mean=first.scores.get("rrmse_phase_mean"),
+        rows=[] if part else [row(method, rank) for rank in ranks for method in ("pod", *archs)],
+        stores=[run.store for run in runs.values()],
     )
+
+
+def _share(models: list[_Model], part: Sequence[int] | None) -> list[_Model]:
+    """Dealt in turn, so that each part has both quick and slow methods."""
+    if part is None:
+        return models
+    if len(part) != 2 or not 1 <= part[0] <= part[1]:
+        raise UsageError("--part takes I/N with I from 1 to N, such as 3/8 in sbatch --array=1-8.")
+    if part[1] > len(models):
+        raise UsageError(f"--part: there are only {len(models)} models to share among {part[1]}.")
+    return models[part[0] - 1 :: part[1]]
 
 
 def _checked(

@@ -1,0 +1,146 @@
+"""Commands that are killed or signalled at seeded random moments, and then run again."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import time
+
+import numpy as np
+import pytest
+from dask_cluster import until
+from stores import digest, load, steps_done
+from workloads import WRITERS, write_inputs
+
+import lvmodes
+from lvmodes.cli import main
+from lvmodes.store import checkpoint
+from lvmodes.store.group import Store, own_record
+
+KILLS = 20
+POLITE = [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT]
+
+# Forked from one process that has the libraries loaded, or the imports would take minutes.
+forks = multiprocessing.get_context("forkserver")
+forks.set_forkserver_preload([__name__, *(f"lvmodes.stages.{name}" for name in lvmodes.COMMANDS)])
+
+
+def command_line(folder, arguments):
+    os.chdir(folder)
+    checkpoint._SECONDS_BETWEEN_SAVES, checkpoint._LARGEST_SHARE_OF_TIME = 0, 1
+    sys.argv[1:] = map(str, [*arguments, "--workers=2"])
+    main()
+
+
+def started(folder, arguments, output):
+    """The running command, from the moment at which it takes its output's lock."""
+    job = forks.Process(target=command_line, args=(folder, [*arguments, "-o", output]))
+    job.start()
+    lock = output.with_name(f".{output.name}.lock")
+    until(lambda: lock.exists() or not job.is_alive(), pause=0.001)
+    return job
+
+
+def finished(job):
+    job.join(120)
+    return job.exitcode
+
+
+def accepted(path):
+    """The digest of a store that lvmodes would read, else None."""
+    try:
+        record = own_record(path) or {"kind": "snapshots"}
+        Store(path, record["kind"]).fingerprint(verify=True)
+    except lvmodes.LvmodesError as error:
+        assert "damaged" not in str(error)
+        return None
+    return digest(path)
+
+
+def listing(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    return write_inputs(tmp_path_factory.mktemp("inputs"))
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_what_a_kill_leaves_is_not_finished_and_the_rerun_equals_an_unbroken_run(
+    inputs, tmp_path, command
+):
+    call, output, random = WRITERS[command], tmp_path / "out.zarr", np.random.default_rng(0)
+    for _ in range(2):  # the first run may have to compile
+        shutil.rmtree(output, ignore_errors=True)
+        job, start = started(inputs, call, output), time.monotonic()
+        assert finished(job) == 0
+        seconds = time.monotonic() - start
+    whole, files, struck = digest(output), listing(tmp_path), []
+    while len(struck) < KILLS + len(POLITE):
+        number = ([signal.SIGKILL] * KILLS + POLITE)[len(struck)]
+        shutil.rmtree(output)
+        job = started(inputs, call, output)
+        job.join(random.uniform(0, seconds))
+        if job.is_alive():
+            os.kill(job.pid, number)
+        if code := finished(job):
+            # In its last moments, Python has given the signals back to the system.
+            assert code == 128 + number or (code == -number and (number == 9 or output.exists()))
+            struck.append(output.exists())
+        else:
+            seconds *= 0.9
+        assert accepted(output) == (whole if output.exists() else None)
+        assert accepted(output.with_name("out.zarr.partial")) in (None, whole)
+        assert finished(started(inputs, call, output)) == 0
+        assert (accepted(output), listing(tmp_path)) == (whole, files)
+    assert struck.count(False) >= 5, "too few kills came before the end"
+
+
+def test_a_replaced_store_stays_whole_until_the_new_one_is(inputs, tmp_path):
+    output = tmp_path / "out.zarr"
+    old = digest(lvmodes.derive(inputs / "large.zarr", output, fields="speed").store)
+    job = started(inputs, [*WRITERS["derive"], "--force"], output)
+    until(lambda: steps_done(tmp_path / "out.zarr.partial"), pause=0.001)
+    job.kill()
+    assert finished(job) == -9 and accepted(output) == old
+    assert finished(started(inputs, [*WRITERS["derive"], "--force"], output)) == 0
+    assert "q" in load(output)
+
+
+def test_a_draft_that_was_whole_is_only_moved_into_place(inputs, tmp_path):
+    output, draft = tmp_path / "out.zarr", tmp_path / "out.zarr.partial"
+    first = lvmodes.derive(inputs / "large.zarr", output, fields="speed")
+    written = (output / "speed/c.0.0.0.0").stat().st_mtime_ns
+    output.rename(draft)
+    assert lvmodes.derive(inputs / "large.zarr", output, fields="speed") == first
+    assert (output / "speed/c.0.0.0.0").stat().st_mtime_ns == written and not draft.exists()
+
+
+def test_pod_saves_its_sums_on_a_signal_and_resumes_with_other_memory(cli, inputs):
+    call = ["pod", inputs / "large.zarr", "--rank=8", "--workers=1"]
+    whole = cli.json(*call, "-o", "whole.zarr")
+    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB")  # hundreds of slabs
+    until(lambda: list(cli.folder.glob("out.zarr.partial/run-*")))
+    time.sleep(0.05)
+    job.terminate()
+    assert job.wait(60) == 143 and "Stopped by SIGTERM" in job.stderr.read()
+    assert list(cli.folder.glob("out.zarr.partial/run-*/moments.npz"))
+    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB")
+    until(lambda: steps_done(cli.folder / "out.zarr.partial"))
+    job.kill()
+    job.wait()
+    resumed = cli.json(*call, "-o", "out.zarr")
+    assert resumed["singular_values"] == whole["singular_values"]
+    assert listing(cli.folder / "out.zarr") == listing(cli.folder / "whole.zarr")
+    assert digest(cli.folder / "out.zarr") == digest(cli.folder / "whole.zarr")
+
+
+def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(inputs, tmp_path):
+    output = tmp_path / "out.zarr"
+    first, *others = (started(inputs, WRITERS["derive"], output) for _ in range(4))
+    first.kill()
+    assert [finished(job) for job in others] == [0, 0, 0]
+    assert [path.name for path in tmp_path.iterdir()] == [output.name]
+    assert accepted(output) == digest(lvmodes.derive(inputs / "large.zarr", tmp_path / "a").store)
