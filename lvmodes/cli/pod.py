@@ -11,28 +11,31 @@ from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, error_table, table
 
 if TYPE_CHECKING:
+    from lvmodes.stages.dmd import DmdResult
     from lvmodes.stages.pod import PodResult
 
 _LISTED_MODES = 8
 _CENTRING = {"none": "mean kept", "mean": "mean removed", "phase": "phase mean removed"}
 
+Tolerance = Annotated[
+    float | None, Option(help="Keep the fewest modes r with s[r+1]/s[1] <= this.  [default: 1e-3]")
+]
+Energy = Annotated[
+    str | None, Option(metavar="99%", help="Keep the fewest modes with this share of the energy.")
+]
+Center = Annotated[
+    str, Option(metavar="none|mean|phase", help="What to subtract from each snapshot.")
+]
+
 
 def pod(
     store: options.SnapshotStore,
     output: options.Output = None,
-    tol: Annotated[
-        float | None,
-        Option(help="Keep the fewest modes r with s[r+1]/s[1] <= this.  [default: 1e-3]"),
-    ] = None,
+    tol: Tolerance = None,
     rank: options.Rank = None,
-    energy: Annotated[
-        str | None,
-        Option(metavar="99%", help="Keep the fewest modes with this share of the energy."),
-    ] = None,
+    energy: Energy = None,
     fields: options.Fields = "velocity",
-    center: Annotated[
-        str, Option(metavar="none|mean|phase", help="What to subtract from each snapshot.")
-    ] = "none",
+    center: Center = "none",
     split: options.Split = None,
     period: options.Period = None,
     force: options.Force = False,
@@ -52,7 +55,7 @@ def pod(
         output,
         tol=tol,
         rank=rank,
-        energy=None if energy is None else _share(energy),
+        energy=energy_share(energy),
         fields=fields or "",
         center=center,
         split=options.shares(split),
@@ -66,10 +69,8 @@ def pod(
 
 
 def summary(result: "PodResult") -> Iterator[str]:
-    fitted, total = result.split[0], sum(result.split)
     yield (
-        f"POD of {','.join(result.fields)} in {f'the first {fitted} of ' * (fitted < total)}"
-        f"{counted(total, 'snapshot')}, {_CENTRING[result.center]}: {counted(result.rank, 'mode')} "
+        f"POD of {subject(result)}: {counted(result.rank, 'mode')} "
         f"with {result.energy.sum():.4%} of the energy"
     )
     values, so_far = result.singular_values, result.energy.cumsum()
@@ -84,7 +85,18 @@ def summary(result: "PodResult") -> Iterator[str]:
     yield from error_table(result.scores)
 
 
-def _share(text: str) -> float:
+def subject(result: "PodResult | DmdResult") -> str:
+    """What was decomposed."""
+    fitted, total = result.split[0], sum(result.split)
+    return (
+        f"{','.join(result.fields)} in {f'the first {fitted} of ' * (fitted < total)}"
+        f"{counted(total, 'snapshot')}, {_CENTRING[result.center]}"
+    )
+
+
+def energy_share(text: str | None) -> float | None:
+    if text is None:
+        return None
     try:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:

@@ -44,6 +44,7 @@ class Rebuilder:
     shape: Shape
     resources: Resources
     kept: np.ndarray | bool = True
+    chronos: np.ndarray | None = None  # (K, r), if they follow from the time and not by encoding
 
     def apply(self, source: Snapshots, sink: Sink | None = None) -> Rebuilt:
         """Encode and rebuild every snapshot of `source`."""
@@ -54,7 +55,11 @@ class Rebuilder:
         )
         for cut, centre in self._blocks(count):
             truth, mask = read_fields(source, fields, cut), source.read_mask(times=cut)
-            rebuilt.chronos[cut] = self.model.encode((truth - centre) / self._scale())
+            rebuilt.chronos[cut] = (
+                self.model.encode((truth - centre) / self._scale())
+                if self.chronos is None
+                else self.chronos[cut]
+            )
             values = self._decode(rebuilt.chronos[cut], centre)
             for index, quantity in enumerate(map(quantity_of, fields)):
                 true, found = (array[:, index].reshape(len(mask), -1) for array in (truth, values))

@@ -1,4 +1,4 @@
-"""`lvmodes reconstruct`: fields from the modes of a POD or an autoencoder, or from an operator."""
+"""`lvmodes reconstruct`: fields from the modes of a modal store, or from an operator."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,7 @@ from lvmodes.modal.centring import Centring
 from lvmodes.modal.scores import Scores, score
 from lvmodes.modal.splits import Split
 from lvmodes.resources import Resources
+from lvmodes.stages.dynamics import chronos_for, whole_pairs
 from lvmodes.stages.models import Centres, Model, PodModel
 from lvmodes.stages.naming import beside
 from lvmodes.stages.rebuilding import Rebuilder, Sink
@@ -66,8 +67,9 @@ def reconstruct(
     """Rebuild snapshots with the modal store `model`, and write them as a snapshot store.
 
     `store` holds the snapshots to pass through the model, on its grid. By default they are those
-    it was made from. `modes` (from 1) or `rank` (the first so many) picks modes: POD drops the
-    others, and an autoencoder holds them at their training mean.
+    it was made from. `modes` (from 1) or `rank` (the first so many) picks modes: POD and DMD drop
+    the others, and an autoencoder holds them at their training mean. DMD keeps its conjugate
+    pairs whole, and is evaluated at the times of `store` without being fitted to it.
 
     `model` may be an operator store instead, and `store` then on any grid over its box. One that
     marches does `steps` in its latent space from the snapshot numbered `start`, by default the
@@ -95,7 +97,7 @@ def reconstruct(
     saved = Modes(model)
     if steps is not None or start is not None or native:
         raise UsageError(f"--steps, --start and --native need an operator; {saved.path} has modes.")
-    chosen = _chosen_modes(saved, modes, rank)
+    chosen, notes = whole_pairs(saved, _chosen_modes(saved, modes, rank))
     if store is None:
         source = open_input_of(saved.store, resources.workers)
     else:
@@ -118,17 +120,19 @@ def reconstruct(
     )
 
     def write(draft: Draft) -> Record:
+        chronos, caveats = chronos_for(saved, None if own else source)
         with _opened(saved, device, resources) as (function, budget):
             scales = dict(zip(saved.fields, saved.scales.tolist(), strict=True))
             kept = np.isin(np.arange(1, saved.rank + 1), chosen)
             centres = _centres(saved, source)
-            rebuilder = Rebuilder(function, centres, scales, saved.shape, budget, kept)
-            return _write(draft, saved, source, own, rebuilder)
+            rebuilder = Rebuilder(function, centres, scales, saved.shape, budget, kept, chronos)
+            results = _write(draft, saved, source, own, rebuilder)
+        return results | {"notes": results["notes"] + caveats}
 
     results, reused = produce(path, request, write, force=force, workers=resources.workers)
     return ReconstructResult(
         store=path,
-        notes=results["notes"],
+        notes=notes + results["notes"],
         scores=results["scores"],
         reused=reused,
         fields=saved.fields,

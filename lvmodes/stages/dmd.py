@@ -1,0 +1,234 @@
+"""`lvmodes dmd`: the two passes of `pod`, with the dynamics fitted to its coefficients between."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from lvmodes.errors import DataError, UsageError, about
+from lvmodes.fields import quantity_of
+from lvmodes.modal.centring import Centring
+from lvmodes.modal.dmd import Dynamics, first_truncation, fit_dynamics
+from lvmodes.modal.pod import DEFAULT_TOLERANCE, Truncation, decompose
+from lvmodes.modal.sampling import check_period, even_step
+from lvmodes.modal.scores import score
+from lvmodes.modal.splits import Split, check_shares, split_snapshots
+from lvmodes.parallel import Scheduler
+from lvmodes.resources import Resources
+from lvmodes.stages.mode_writing import write_modes
+from lvmodes.stages.naming import beside, fields_tag, number_tag
+from lvmodes.stages.results import ScoredResult
+from lvmodes.stages.streaming import SlabStream, grid_notes
+from lvmodes.store import modes
+from lvmodes.store.draft import Draft, Request
+from lvmodes.store.group import Record, StorePath
+from lvmodes.store.opening import open_snapshots
+from lvmodes.store.rerun import produce
+from lvmodes.store.snapshots import Snapshots
+
+_PER_MODE = ("frequency", "growth_rate", "amplitude", "eigenvalue_real", "eigenvalue_imag")
+_MATRICES = 4  # of the stacked snapshots' size, while their singular vectors are found
+_POOR_FIT = 4  # the energy that the fit misses, over that which POD does
+_NOTABLE = 0.01  # of the energy
+_CANCELLING = 10  # the energy of the modes one by one, over that of their sum
+
+
+@dataclass(frozen=True, kw_only=True)
+class DmdResult(ScoredResult):
+    """The arrays lie over the modes. The two modes of a conjugate pair are neighbours."""
+
+    reused: bool  # the store was finished already
+    fields: list[str]
+    center: str
+    split: list[int]  # snapshots for training, validation and test
+    delay: int
+    rank: int
+    period: float | None
+    time_step: float
+    frequency_unit: str  # also of the growth rate: "1/time", or "1/step" where no time is known
+    frequency: np.ndarray  # cycles, not radians
+    growth_rate: np.ndarray  # sigma in exp(sigma t)
+    amplitude: np.ndarray  # the envelope of the chronos at the first snapshot
+    eigenvalue_real: np.ndarray  # of the map from one snapshot to the next
+    eigenvalue_imag: np.ndarray
+
+    @property
+    def eigenvalues(self) -> np.ndarray:
+        return self.eigenvalue_real + 1j * self.eigenvalue_imag
+
+
+def dmd(
+    store: StorePath,
+    output: StorePath | None = None,
+    *,
+    delay: int = 1,
+    tol: float | None = None,
+    rank: int | None = None,
+    energy: float | None = None,
+    fields: str | Sequence[str] = "velocity",
+    center: str = "none",
+    split: Sequence[float] | None = None,
+    period: float | None = None,
+    force: bool = False,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scheduler: Scheduler = None,
+) -> DmdResult:
+    """Decompose a snapshot store into modes of one frequency each, and write a modal store.
+
+    `delay` snapshots are stacked: 1 is exact DMD, and more is higher-order DMD. `tol`, `rank` or
+    `energy` truncates the singular values of the stacks. The other options are those of `pod`,
+    but the chronos of the snapshots that `split` holds out are a forecast.
+    """
+    truncation = Truncation.chosen(tol, rank, energy)
+    shares = None if split is None else check_shares(split)
+    resources = Resources.granted(workers, memory)
+    source = open_snapshots(store, workers)
+    names = source.select(fields)
+    period = check_period(period) or source.period
+    step = _step(source)
+    parts = split_snapshots(source.times, shares, period)
+    if not 1 <= delay < parts.train:
+        raise UsageError(
+            f"--delay must be at least 1 and below the number of training snapshots, of which "
+            f"{source.path} has {parts.train}; not {delay}."
+        )
+    centring = Centring.named(center, source.times, parts.train, period)
+    tags = [
+        "dmd",
+        number_tag("d", None if delay == 1 else delay),
+        number_tag("r", rank),
+        number_tag("tol", None if tol == DEFAULT_TOLERANCE else tol),
+        number_tag("e", energy and 100 * energy),
+        fields_tag(names, source.fields),
+        None if center == "none" else center,
+        number_tag("split", shares),
+        number_tag("period", None if period == source.period else period),
+    ]
+    path = beside(source.path, tags) if output is None else Path(output)
+    settings = {"fields": names, "center": center, "split": shares, "period": period}
+    inputs = source.fingerprint(resources.workers)
+    request = Request("dmd", modes.KIND, {"delay": delay} | asdict(truncation) | settings, inputs)
+
+    def write(draft: Draft) -> Record:
+        with draft.crew(scheduler, resources) as crew, threadpool_limits(resources.workers):
+            stream = SlabStream(source, names, centring, resources, crew)
+            return _write(draft, stream, truncation, delay, step, center, parts, period)
+
+    results, reused = produce(path, request, write, force=force, workers=resources.workers)
+    return DmdResult(
+        store=path,
+        notes=results["notes"],
+        scores=results["scores"],
+        reused=reused,
+        fields=names,
+        center=center,
+        split=parts.counts,
+        delay=delay,
+        rank=len(results["frequency"]),
+        period=period,
+        time_step=step,
+        frequency_unit="1/step" if source.time_is_step else "1/time",
+        **{name: np.array(results[name]) for name in _PER_MODE},
+    )
+
+
+def _step(source: Snapshots) -> float:
+    if len(source.times) < 2:
+        raise DataError(f"{source.path} has one snapshot, and DMD needs at least two.")
+    with about(source.path, "DMD needs one step: add the missing snapshots, or use an even range."):
+        return even_step(source.times)
+
+
+def _write(
+    draft: Draft,
+    stream: SlabStream,
+    truncation: Truncation,
+    delay: int,
+    step: float,
+    center: str,
+    split: Split,
+    period: float | None,
+) -> Record:
+    source = stream.source
+    moments = stream.moments(split.train, draft.checkpoint("moments"))
+    with about(source.path, "Check the data, and choose other --fields or --center."):
+        basis = decompose(moments, first_truncation(truncation, delay))
+    coefficients, stacks = basis.chronos[: split.train], split.train - delay + 1
+    stream.spare.workers_within(
+        shared=0,
+        each=8 * _MATRICES * stacks * min(stacks, delay * coefficients.shape[1]),
+        job=f"Stacking {delay} snapshots",
+        remedy="lower --delay",
+    )
+    with about(source.path, "Keep fewer modes, or choose another --delay or --split."):
+        found = fit_dynamics(coefficients, len(source.times), delay, truncation)
+    weights = found.shapes @ basis.weights
+    ghost_errors = write_modes(
+        draft,
+        stream,
+        center,
+        weights=weights,
+        chronos=found.chronos,
+        scales=basis.scales,
+        precision=np.float64,  # modes that cancel would magnify the errors of float32 sums
+    )
+    scales = {field: basis.scales[quantity_of(field)] for field in stream.fields}
+    modes.write_coefficients(draft, source, scales, found.chronos, split.labels())
+    columns = (
+        found.frequency(step),
+        found.growth_rate(step),
+        found.amplitude(),
+        found.eigenvalues.real,
+        found.eigenvalues.imag,
+    )
+    per_mode = dict(zip(_PER_MODE, columns, strict=True))
+    for name, values in per_mode.items():
+        draft.put(name, ["mode"], values)
+    errors = {name: moments.residual(name, found.chronos, weights) for name in basis.scales}
+    sums = stream.error_sums(moments, errors, ghost_errors, basis.scales, period)
+    return {name: values.tolist() for name, values in per_mode.items()} | {
+        "period": period,
+        "time_is_step": source.time_is_step,
+        "time_step": step,
+        "center": center,
+        "split": split.counts,
+        "scores": score(sums, split),
+        "notes": _notes(found, coefficients, center, delay) + grid_notes(source),
+    }
+
+
+def _notes(found: Dynamics, coefficients: np.ndarray, center: str, delay: int) -> list[str]:
+    (size, rank), train = found.chronos.shape, len(coefficients)
+    notes = []
+    if train < size:
+        notes.append(
+            f"The last {size - train} snapshots are a forecast from the first {train}, and so are "
+            "their errors. pod projects such snapshots instead, which is an easier task."
+        )
+    if found.at_noise_floor:
+        notes.append(
+            f"The snapshots hold only {rank} modes above the rounding noise. If they have more "
+            "frequencies than shapes, as standing waves do, raise --delay."
+        )
+    if found.interpolates:
+        notes.append(
+            "There is a mode for every step, which fits noise as well as flow"
+            + (" and, with the mean removed, gives Fourier's frequencies" * (center == "mean"))
+            + ". Trust only the modes that stay with a lower --rank or another --delay."
+        )
+    energies = np.square(coefficients).sum(axis=0)
+    missed = np.square(found.chronos[:train] @ found.shapes - coefficients).sum()
+    if delay == 1 and missed > max(_POOR_FIT * energies[rank:].sum(), _NOTABLE * energies.sum()):
+        notes.append(
+            "The fit is much worse than POD's with as many modes. Exact DMD mistakes what its "
+            "modes leave out for decay, so distrust the growth rates, and try --delay."
+        )
+    if np.square(found.chronos[:train]).sum() > _CANCELLING * energies.sum():
+        notes.append(
+            "Some modes are much larger than the flow and cancel each other, so their amplitudes "
+            "mean little. Keep fewer modes, or raise --delay."
+        )
+    return notes
