@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lvmodes.stages.demo import demo
     from lvmodes.stages.derive import derive
     from lvmodes.stages.diano_train import diano_train
+    from lvmodes.stages.dmd import dmd
     from lvmodes.stages.import_ import import_
     from lvmodes.stages.inspect import inspect
     from lvmodes.stages.interpolate import interpolate
@@ -31,6 +32,7 @@ __all__ = [
     "demo",
     "derive",
     "diano_train",
+    "dmd",
     "import_",
     "inspect",
     "interpolate",

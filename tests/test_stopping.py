@@ -1,12 +1,12 @@
 """Commands that are killed or signalled at seeded random moments, and then run again."""
 
-import multiprocessing
+import contextlib
 import os
 import shutil
 import signal
-import sys
 import time
 
+import forked
 import numpy as np
 import pytest
 from dask_cluster import until
@@ -14,29 +14,15 @@ from stores import digest, load, steps_done
 from workloads import WRITERS, write_inputs
 
 import lvmodes
-from lvmodes.cli import main
-from lvmodes.store import checkpoint
 from lvmodes.store.group import Store, own_record
 
 KILLS = 20
 POLITE = [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT]
 
-# Forked from one process that has the libraries loaded, or the imports would take minutes.
-forks = multiprocessing.get_context("forkserver")
-forks.set_forkserver_preload([__name__, *(f"lvmodes.stages.{name}" for name in lvmodes.COMMANDS)])
-
-
-def command_line(folder, arguments):
-    os.chdir(folder)
-    checkpoint._SECONDS_BETWEEN_SAVES, checkpoint._LARGEST_SHARE_OF_TIME = 0, 1
-    sys.argv[1:] = map(str, [*arguments, "--workers=2"])
-    main()
-
 
 def started(folder, arguments, output):
     """The running command, from the moment at which it takes its output's lock."""
-    job = forks.Process(target=command_line, args=(folder, [*arguments, "-o", output]))
-    job.start()
+    job = forked.start(folder, [*arguments, "--workers=2", "-o", output])
     lock = output.with_name(f".{output.name}.lock")
     until(lambda: lock.exists() or not job.is_alive(), pause=0.001)
     return job
@@ -83,8 +69,9 @@ def test_what_a_kill_leaves_is_not_finished_and_the_rerun_equals_an_unbroken_run
         shutil.rmtree(output)
         job = started(inputs, call, output)
         job.join(random.uniform(0, seconds))
-        if job.is_alive():
-            os.kill(job.pid, number)
+        with contextlib.suppress(ProcessLookupError):
+            if job.is_alive():
+                os.kill(job.pid, number)
         if code := finished(job):
             # In its last moments, Python has given the signals back to the system.
             assert code == 128 + number or (code == -number and (number == 9 or output.exists()))

@@ -22,7 +22,7 @@ WRITERS = {
 
 def write_inputs(folder):
     write_series(folder / "run", range(1, 25))
-    for name, shape, count in (("large", (44, 40, 40), 20), ("small", (13, 9), 50)):
+    for name, shape, count in (("large", (34, 32, 32), 14), ("small", (13, 9), 50)):
         fields, mask = travelling_pulse(shape, count)
         del fields["p"]
         tensor = np.moveaxis(np.where(mask, np.stack(list(fields.values())), np.nan), 1, -1)

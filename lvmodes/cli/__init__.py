@@ -16,6 +16,7 @@ from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
 from lvmodes.cli.derive import derive
 from lvmodes.cli.diano_train import diano_train
+from lvmodes.cli.dmd import dmd
 from lvmodes.cli.import_ import import_
 from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
@@ -39,6 +40,7 @@ for command in (
     import_,
     derive,
     pod,
+    dmd,
     ae_train,
     diano_train,
     mac,

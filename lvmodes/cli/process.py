@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import os
 import platform
 
 _OBJECTS_BETWEEN_SWEEPS = 100_000
@@ -11,6 +12,9 @@ _MEBIBYTE = 2**20
 
 
 def tune() -> None:
+    # On import, OpenBLAS would start a spinning thread for each core of the node, granted or not.
+    # The stages give it threads where they have cores to spare.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Sweeping the libraries' own objects, on import and on exit, would take a third of a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)

@@ -126,10 +126,11 @@ def _largest_eigenpairs(matrix: np.ndarray, most: int | None) -> tuple[np.ndarra
     if size <= _LARGE_MATRIX:
         values, vectors = np.linalg.eigh(matrix)
     else:
+        threads = min((pool["num_threads"] for pool in threadpool_info()), default=1)
         from scipy.linalg import eigh
 
         subset = (max(size - most, 0), size - 1) if most else None
         # SciPy brings its own BLAS, which has not heard of the limit on NumPy's.
-        with threadpool_limits(min((pool["num_threads"] for pool in threadpool_info()), default=1)):
+        with threadpool_limits(threads):
             values, vectors = eigh(matrix.T, subset_by_index=subset, overwrite_a=True)
     return values[::-1][:most], vectors[:, ::-1][:, :most]
