@@ -1,0 +1,51 @@
+"""Dask workers of one thread each on this machine, beside local threads on the same cores."""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from main_job import write_store, write_tetrahedra
+from timing import CORES, main, ours, row
+
+from dask_cluster import DaskCluster  # isort: skip
+
+
+def on_dask(workers, *call):
+    """The workers are up already, as in a job. The first run makes them load their libraries."""
+    with tempfile.TemporaryDirectory() as folder, DaskCluster(Path(folder), workers) as cluster:
+        return ours(*call, "--scheduler", cluster.file, repeats=2).seconds
+
+
+def beside_local(work, *call):
+    local, dask = ours(*call, repeats=2).seconds, on_dask(CORES, *call)
+    row(work, f"{local:.1f} s", f"{dask:.1f} s", f"{dask / local:.2f}")
+    return local, dask
+
+
+def interpolate(folder):
+    """Each file is another position of a mesh of 1M tetrahedra."""
+    files = write_tetrahedra(folder, moving=True, count=120)
+    call = ["interpolate", *files, "--shape", "128,128,256", "-o", folder / "out.zarr"]
+    local, dask = beside_local(f"interpolate, {len(files)} files onto 128x128x256", *call)
+    alone = ours(*call, "--workers", 1, repeats=1).seconds, on_dask(1, *call)
+    row("the same with one worker", *(f"{seconds:.1f} s" for seconds in alone), "")
+    row(f"gain of {CORES} workers", f"{alone[0] / local:.2f}", f"{alone[1] / dask:.2f}", "")
+    shutil.rmtree(folder / "out.zarr")
+
+
+def pod(folder):
+    store = write_store(folder, 800, [64, 64, 128])
+    call = ["pod", store, "--rank", 40, "-o", folder / "out.zarr"]
+    beside_local("pod, 1.57M values x 800 snapshots", *call)
+
+
+def derive(folder):
+    store = write_store(folder, 800, [64, 64, 128])
+    call = ["derive", store, "--fields", "vorticity,q", "-o", folder / "out.zarr"]
+    beside_local("derive, vorticity and Q of the same", *call)
+    shutil.rmtree(folder / "out.zarr")
+
+
+if __name__ == "__main__":
+    sys.exit(main([interpolate, pod, derive], ["Local", "Dask", "Ratio"]))
