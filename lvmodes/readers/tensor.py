@@ -1,8 +1,10 @@
 """Fields that lie on a grid already: which array, which axis is which, and at what coordinates."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +15,45 @@ from lvmodes.readers.names import store_name
 from lvmodes.store.group import AXES
 
 VARIABLE, TIME = "variable", "time"
+LAYOUT = "lvmodes_layout"
 _AXIS_NAMES = {
     **dict.fromkeys((VARIABLE, "var", "v", "field", "component", "c"), VARIABLE),
     **dict.fromkeys((TIME, "t"), TIME),
     **{axis: axis for axis in AXES},
 }
+
+
+class Layout(NamedTuple):
+    """How `export` arranged a file. The file holds it as the bytes of its JSON, named `LAYOUT`."""
+
+    array: str
+    axes: list[str]
+    fields: list[str]
+
+    def as_array(self) -> np.ndarray:
+        return np.frombuffer(json.dumps(self._asdict()).encode(), np.uint8)
+
+    @classmethod
+    def of(
+        cls, path: Path, stored: Mapping[str, Stored], names: Sequence[str] | None
+    ) -> "Layout | None":
+        """None if the file is no export, or if `names` asks for other arrays than its main one."""
+        if LAYOUT not in stored:
+            return None
+        try:
+            layout = cls(**json.loads(stored[LAYOUT].whole().astype(np.uint8).tobytes()))
+        except (ValueError, TypeError):
+            raise DataError(f"The {LAYOUT} in {path} is damaged. Export it again.") from None
+        return layout if list(names or []) in ([], [layout.array]) else None
+
+    def check(self, path: Path, axes: Sequence[str] | None) -> None:
+        if "mode" in self.axes or len(set(self.axes) & set(AXES)) < 2:
+            raise UsageError(
+                f"{path} holds {self.array} over ({', '.join(self.axes)}), which is not a series "
+                "of snapshots. Export the result of lvmodes reconstruct instead."
+            )
+        if axes and list(axes) != self.axes:
+            raise UsageError(f"{path} is an export that names its own axes. Leave out --axes.")
 
 
 def parse_axes(axes: str | Sequence[str]) -> list[str]:
@@ -45,6 +81,10 @@ class Tensor:
         axes: Sequence[str] | None,
     ) -> None:
         self.path, self._stored = path, stored
+        self._layout = Layout.of(path, stored, names)
+        if self._layout:
+            self._layout.check(path, axes)
+            names, axes = [self._layout.array], self._layout.axes
         self.names = list(names or self._main_arrays())
         if unknown := [name for name in self.names if name not in stored]:
             raise DataError(
@@ -72,7 +112,9 @@ class Tensor:
     def fields(self, wanted: str | Sequence[str] | None) -> list[str]:
         """The store's name for each variable."""
         count, dimension = self.sizes[VARIABLE] * len(self.names), len(self.space)
-        if wanted is None and VARIABLE not in self.axes and self.path.suffix.lower() != ".npy":
+        if wanted is None and self._layout:
+            wanted = self._layout.fields
+        elif wanted is None and VARIABLE not in self.axes and self.path.suffix.lower() != ".npy":
             wanted = [name.rpartition("/")[2] for name in self.names]
         elif wanted is None and count == dimension:
             wanted = "velocity"
@@ -90,6 +132,9 @@ class Tensor:
         added = [axis for axis in (VARIABLE, TIME) if axis not in self.axes]
         order = [[*self.axes, *added].index(axis) for axis in (VARIABLE, TIME, *self.space)]
         parts = [array.read(cuts)[(..., *[None] * len(added))] for array in self._arrays]
+        # In other files, a mask may as well be true outside the fluid.
+        if self._layout and "mask" in self._stored:
+            parts = [np.where(self._stored["mask"].read(cuts[1:]), parts[0], np.float32("nan"))]
         return [variable for part in parts for variable in part.transpose(order)]
 
     def coordinate(self, axis: str) -> np.ndarray | None:
