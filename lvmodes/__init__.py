@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lvmodes.stages.inspect import inspect
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
+    from lvmodes.stages.export import export
     from lvmodes.stages.pod import pod
     from lvmodes.stages.reconstruct import reconstruct
     from lvmodes.stages.spectra import spectra
@@ -38,6 +39,7 @@ __all__ = [
     "interpolate",
     "mac",
     "pod",
+    "export",
     "reconstruct",
     "show_progress",
     "spectra",

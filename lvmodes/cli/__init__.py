@@ -21,6 +21,7 @@ from lvmodes.cli.import_ import import_
 from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
+from lvmodes.cli.export import export
 from lvmodes.cli.pod import pod
 from lvmodes.cli.reconstruct import reconstruct
 from lvmodes.cli.spectra import spectra
@@ -47,6 +48,7 @@ for command in (
     spectra,
     reconstruct,
     compare,
+    export,
 ):
     name, purpose = command.__name__.strip("_").replace("_", "-"), command.__doc__ or ""
     app.command(name, short_help=purpose.partition("\n")[0])(command)

@@ -1,7 +1,6 @@
 """Dask workers of one thread each on this machine, beside local threads on the same cores."""
 
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -48,4 +47,4 @@ def derive(folder):
 
 
 if __name__ == "__main__":
-    sys.exit(main([interpolate, pod, derive], ["Local", "Dask", "Ratio"]))
+    main({case.__name__: case for case in (interpolate, pod, derive)}, ["Local", "Dask", "Ratio"])

@@ -40,21 +40,23 @@ def ventricle_of_tetrahedra(side=55):
     return pv.UnstructuredGrid({10: cells}, (ball * [2, 2, 8]).astype(np.float32))
 
 
-def write_tetrahedra(folder, moving):
+def write_tetrahedra(folder, moving, count=FILES, mesher=ventricle_of_tetrahedra):
     """In svFSI's encoding: appended raw and zlib, with float64 fields."""
-    files = [folder / f"result_{step:03d}.vtu" for step in range(FILES)]
+    files = [folder / f"result_{step:03d}.vtu" for step in range(count)]
     if files[-1].exists():
         return files
-    mesh, writer = ventricle_of_tetrahedra(), vtkXMLUnstructuredGridWriter()
+    mesh, writer = mesher(), vtkXMLUnstructuredGridWriter()
     points = np.asarray(mesh.points, np.float64)
     writer.SetInputData(mesh)
     writer.EncodeAppendedDataOff()
     writer.SetCompressionLevel(1)
     for step, file in enumerate(files):
-        mesh["Velocity"] = np.sin(points[:, [1, 2, 0]] + 0.1 * step)
+        # Each node has its own pace, so that the series has many modes.
+        mesh["Velocity"] = np.sin(points[:, [1, 2, 0]] + 0.1 * step * (1 + points**2 % 9))
+        mesh["Velocity"][:, 2] *= np.ptp(points[:, 2]) > 0
         mesh["Pressure"] = np.cos(points.sum(axis=1) - 0.1 * step)
         if moving:
-            mesh["Displacement"] = 0.28 * (step + 1) / FILES * points
+            mesh["Displacement"] = 0.28 * (step + 1) / count * points
         writer.SetFileName(str(file))
         writer.Write()
     return files

@@ -61,7 +61,10 @@ def with_pyvista(read, source, bounds, shape):
     import pyvista as pv
 
     spacing = np.diff(bounds).ravel() / (np.array(shape) - 1)
-    grid = pv.ImageData(dimensions=shape, spacing=spacing, origin=np.array(bounds)[:, 0])
+    corner = np.array(bounds)[:, 0]
+    grid = pv.ImageData(
+        dimensions=[*shape, 1][:3], spacing=[*spacing, 1][:3], origin=[*corner, 0][:3]
+    )
     found = grid.sample(read(source))
     values = [*found["Velocity"].T, found["Pressure"], found["vtkValidPointMask"]]
     return [flat.reshape(shape, order="F") for flat in values]
@@ -112,12 +115,13 @@ def pod(output, store, rank):
 
     source = zarr.open_group(store, mode="r")
     count, *shape = source["u"].shape
-    matrix = np.empty((count, 3, *shape))  # in float32, its small singular values are wrong
-    for i, name in enumerate("uvw"):
+    shape = [len(shape), *shape]
+    matrix = np.empty((count, *shape))  # in float32, its small singular values are wrong
+    for i, name in enumerate("uvw"[: shape[0]]):
         matrix[:, i] = source[name][:]
     found = modred.compute_POD_arrays_snaps_method(matrix.reshape(count, -1).T, range(int(rank)))
     group = zarr.open_group(output, mode="w")
-    group["modes"] = found.modes.T.reshape(-1, 3, *shape).astype(np.float32)
+    group["modes"] = found.modes.T.reshape(-1, *shape).astype(np.float32)
     group["chronos"] = found.proj_coeffs[: int(rank)].T
     group["singular_values"] = np.sqrt(found.eigvals[: int(rank)])
 

@@ -60,14 +60,14 @@ def compare(work, mine, peer, agreement):
     )
 
 
-def main(cases):
+def main(cases, columns=("lvmodes", "Peer", "Ratio", "Agreement")):
     """Run the named cases, or all. Each is a function of the folder that holds its inputs."""
     parser = argparse.ArgumentParser()
     parser.add_argument("names", nargs="*", help=f"any of: {', '.join(cases)}")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs for later runs")
     options = parser.parse_args()
-    row(f"Work, on {CORES} cores", "lvmodes", "Peer", "Ratio", "Agreement")
-    row(*["---"] * 5)
+    row(f"Work, on {CORES} cores", *columns)
+    row(*["---"] * (1 + len(columns)))
     for name in options.names or cases:
         with tempfile.TemporaryDirectory() as scratch:
             folder = (options.keep or Path(scratch)) / name
