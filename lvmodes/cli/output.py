@@ -1,21 +1,18 @@
 """Results go to stdout and files, summaries to stderr. All is plain text: rich would wrap paths."""
 
-import csv
 import dataclasses
-import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lvmodes.errors import UsageError
+from lvmodes.spreadsheet import Rows, to_csv
 
 if TYPE_CHECKING:
     from lvmodes.stages.results import Result
-
-Rows = Iterable[Sequence[Any]]
 
 _RESULT_SUFFIXES = (".csv", ".json", ".txt", ".tex")  # all that --force may replace
 
@@ -42,7 +39,7 @@ def present(
     if as_json:
         tell(*notes_of(result))
     if file:
-        formats = {".json": lambda: to_json(result) + "\n", ".csv": lambda: _to_csv(rows)}
+        formats = {".json": lambda: to_json(result) + "\n", ".csv": lambda: to_csv(rows)}
         if latex:
             formats[".tex"] = lambda: latex
         _save(file, formats.get(file.suffix.lower(), lambda: text + "\n")(), force)
@@ -68,18 +65,6 @@ def _plain(value: Any) -> Any:
 
 def notes_of(result: "Result") -> list[str]:
     return [f"Note: {note}" for note in result.notes]
-
-
-def _to_csv(rows: Rows) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
-    return text.getvalue()
-
-
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from running a name as a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky else cell
 
 
 def _save(file: Path, text: str, force: bool) -> None:
