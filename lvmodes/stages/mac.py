@@ -82,7 +82,7 @@ def mac(
     own = products[size:, size:] if same_scales else _products([second], resources)
     return replace(
         _alone(first, products[:size, :size], cosine),
-        notes=_differences(first, second),
+        notes=differences(first, second),
         mac=cross,
         other=_alone(second, own, cosine),
         matches=_pairs([(i, j) for i, j in enumerate(best) if first.live[i]], cross),
@@ -161,7 +161,8 @@ def _require_same_space(first: Modes, second: Modes) -> None:
         )
 
 
-def _differences(first: Modes, second: Modes) -> list[str]:
+def differences(first: Modes, second: Modes) -> list[str]:
+    """What keeps the figures of two stores from being comparable."""
     caveats = {
         "center": ("centring", "Modes also have to carry whatever mean was not removed."),
         "mode_definition": ("mode definition", "Modes differ by that alone."),

@@ -94,7 +94,7 @@ class Application:
 
     def write(self, draft: Draft, device: str, resources: Resources) -> Record:
         with running_on(resources.workers):
-            return self._write(draft, self._runner(device, resources))
+            return self._write(draft, self.runner(device, resources))
 
     @property
     def _regridded(self) -> bool:
@@ -137,7 +137,7 @@ class Application:
         notes = self._notes(frames, int(beyond.max()))
         return results | {"scores": scores, "rollout": rollout, "notes": notes}
 
-    def _runner(self, device: str, resources: Resources) -> Runner:
+    def runner(self, device: str, resources: Resources, keep_frames: bool = True) -> Runner:
         saved, source, place = self.saved, self.source, choose_device(device)
         with seeded(0):  # leaves the caller's random numbers alone
             model = build(self.design, saved.results["shape"], len(self.roles.inputs))
@@ -150,7 +150,8 @@ class Application:
             model.require_room(source.shape)
         nodes = max(math.prod(source.shape), math.prod(map(len, grid.values())))
         _, execution, cache = planned(model, nodes, self.roles, _BATCH, place, resources)
-        frames, magnitudes = Frames(source, self.roles, cache), saved.results["magnitudes"]
+        frames = Frames(source, self.roles, cache if keep_frames else 0)
+        magnitudes = saved.results["magnitudes"]
         return Runner(self.design, model.to(place), frames, magnitudes, execution, grid, resampling)
 
     def _same_phase(self, target: int) -> int:

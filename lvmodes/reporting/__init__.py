@@ -1,0 +1,1 @@
+"""Figures, tables and the page of a report, from arrays. Nothing here opens a store."""

@@ -1,0 +1,89 @@
+"""The look of every figure: sized for a journal's full width, with text that stays editable."""
+
+import io
+import warnings
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from lvmodes.reporting.content import Drawing
+
+WIDTH, HEIGHT = 7.2, 9.0  # the most, in inches
+CHARACTER = 0.066  # the width of a typical one, in inches
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+_SETTINGS: dict[str, Any] = {
+    "text.parse_math": False,  # a name with $ in it is only a name
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "axes.linewidth": 0.5,
+    "axes.titlepad": 3,
+    "axes.labelpad": 2,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.2,
+    "image.interpolation": "none",
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    **{f"{axis}tick.major.{key}": 2 for axis in "xy" for key in ("size", "pad")},
+    **{f"{axis}tick.{rank}.width": 0.5 for axis in "xy" for rank in ("major", "minor")},
+}
+
+
+def render(drawing: Drawing, *formats: tuple[str, int]) -> list[bytes]:
+    """The file for each format and resolution, whatever the user's matplotlibrc says."""
+    files = []
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the caption has the name too
+        figure = drawing.draw()
+        for kind, dpi in formats:
+            file, undated = io.BytesIO(), {"CreationDate": None} if kind == "pdf" else None
+            figure.savefig(file, format=kind, dpi=dpi, metadata=undated)
+            files.append(file.getvalue())
+    return files
+
+
+def number(value: float) -> str:
+    """As it is typeset: a true minus, and a power of ten for the very large and the very small."""
+    if value == 0 or 1e-3 <= abs(value) < 1e6:
+        return f"{value:.8g}".replace("-", "\N{MINUS SIGN}")
+    digits, exponent = f"{value:.7e}".split("e")
+    factor = f"{number(float(digits))}\N{MULTIPLICATION SIGN}" if float(digits) != 1 else ""
+    return f"{factor}10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
+
+
+NUMBERS = FuncFormatter(lambda value, _: number(value))
+
+
+def fit_ticks(axis: Axis, low: float, high: float, inches: float, integer: bool = False) -> None:
+    """Round ticks from `low` to `high`: as many as can be read along an axis of that length."""
+    for bins in range(6, 0, -1):
+        locator = MaxNLocator(bins, steps=[1, 2, 5, 10], integer=integer, min_n_ticks=1)
+        ticks = np.array([t for t in locator.tick_values(low, high) if low <= t <= high])
+        ticks[np.abs(ticks) < 1e-9 * (high - low)] = 0
+        lengths = np.array([len(number(tick)) for tick in ticks])
+        across = CHARACTER * ((lengths[1:] + lengths[:-1]) / 2 + 1.5)
+        needed = across if axis.axis_name == "x" else 0.2  # type: ignore[attr-defined]
+        if (np.diff(ticks) * inches >= needed * (high - low)).all():
+            break
+    axis.set_ticks(ticks, [number(tick) for tick in ticks])
+
+
+def shortened(name: str, inches: float) -> str:
+    """Names of stores differ at their ends, so the middle goes."""
+    room = max(int(inches / CHARACTER), 8)
+    return name if len(name) <= room else f"{name[: room // 3]}…{name[room // 3 + 1 - room :]}"
+
+
+def edges(nodes: np.ndarray) -> np.ndarray:
+    """The n + 1 borders of the cells around n nodes."""
+    if len(nodes) == 1:
+        return nodes[0] + np.array([-0.5, 0.5])
+    beyond = np.r_[2 * nodes[0] - nodes[1], nodes, 2 * nodes[-1] - nodes[-2]]
+    return (beyond[1:] + beyond[:-1]) / 2
