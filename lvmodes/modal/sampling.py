@@ -23,6 +23,16 @@ def even_step(times: np.ndarray) -> float:
     return float(np.polyfit(np.arange(len(times)), times - times[0], 1)[0])
 
 
+def steps_per_cycle(period: float, step: float) -> float:
+    """Refuses fewer than two, allowing for a rounded step: the period is then in another unit."""
+    if period < 1.99 * step:
+        raise UsageError(
+            f"The period {period:g} is under two steps of {step:g} between the snapshots. Give "
+            "--period in the unit of their times."
+        )
+    return period / step
+
+
 def cycle_numbers(times: np.ndarray, period: float) -> tuple[np.ndarray, int]:
     """The cycle of each snapshot, from 0 at the first snapshot, and the number of whole cycles."""
     step = _usual_step(times, period)
@@ -44,9 +54,5 @@ def _usual_step(times: np.ndarray, period: float) -> float:
     """The mean step, leaving out gaps. It is more accurate than any one rounded step."""
     gaps = np.diff(times)
     step = float(gaps[gaps < 1.5 * np.median(gaps)].mean()) if len(gaps) else period / 2
-    if period < 1.99 * step:
-        raise UsageError(
-            f"The period {period:g} is under two steps of {step:g} between the snapshots. Give "
-            "--period in the unit of their times."
-        )
+    steps_per_cycle(period, step)
     return step

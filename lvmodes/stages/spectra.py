@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError, about
-from lvmodes.modal.sampling import check_period, even_step
+from lvmodes.modal.sampling import check_period, even_step, steps_per_cycle
 from lvmodes.modal.spectra import amplitude_spectrum, default_segment, whole_cycles
 from lvmodes.stages.results import Result
 from lvmodes.store.group import StorePath
@@ -50,13 +50,8 @@ def spectra(
         raise DataError(f"{modes.path} has one snapshot, and a spectrum needs at least two.")
     with about(modes.path, "Add the missing snapshots, or use an evenly spaced range."):
         step = even_step(modes.times)
-    per_cycle = period / step if period else None
+    per_cycle = steps_per_cycle(period, step) if period else None
     if per_cycle:
-        if per_cycle < 2:
-            raise UsageError(
-                f"The period {period:g} is under two steps of {step:g} between the snapshots of "
-                f"{modes.path}. Give --period in the unit of its times."
-            )
         cycles, samples = whole_cycles(count, per_cycle)
         if not cycles:
             notes.append("The snapshots cover less than one cycle, so no harmonic is resolved.")
