@@ -18,7 +18,7 @@ def demo(
     ),
     json: options.Json = False,
 ) -> None:
-    """Run the pipeline on a small simulated ventricle, showing each command.
+    """Run the pipeline on a small simulated ventricle, showing each command, and write a report.
 
     \b
     Example:

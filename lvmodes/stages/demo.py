@@ -9,6 +9,7 @@ from lvmodes import sample
 from lvmodes.stages.interpolate import InterpolateResult, interpolate
 from lvmodes.stages.mac import MacResult, mac
 from lvmodes.stages.pod import PodResult, pod
+from lvmodes.stages.report import ReportResult, report
 from lvmodes.stages.results import Result
 from lvmodes.stages.spectra import SpectraResult, spectra
 from lvmodes.store.group import StorePath
@@ -25,6 +26,7 @@ class DemoResult(Result):
     pod: PodResult
     mac: MacResult
     spectra: SpectraResult
+    report: ReportResult
 
 
 def demo(
@@ -33,17 +35,17 @@ def demo(
     before: Callable[[list[str]], None] = lambda command: None,
     after: Callable[[str, Any], None] = lambda name, result: None,
 ) -> DemoResult:
-    """Unpack the sample ventricle into `folder`, and run the pipeline on it.
+    """Unpack the sample ventricle into `folder`, run the pipeline on it, and write a report.
 
     Around each stage, `before` gets the words of the command that repeats it, and `after` gets the
     stage's name and its result.
     """
     results: dict[str, Any] = {}
 
-    def run(stage: Callable[..., Any], source: Path, **options: Any) -> Path:
+    def run(stage: Callable[..., Any], *sources: Path, **options: Any) -> Path:
         words = [word for name, value in options.items() for word in (f"--{name}", _typed(value))]
-        before(["lvmodes", stage.__name__, _typed(source), *words])
-        results[stage.__name__] = result = stage(source, **options)
+        before(["lvmodes", stage.__name__, *map(_typed, sources), *words])
+        results[stage.__name__] = result = stage(*sources, **options)
         after(stage.__name__, result)
         return result.store
 
@@ -54,6 +56,7 @@ def demo(
     modes = run(pod, data, rank=_RANK, center="mean")
     run(mac, modes)
     run(spectra, modes)
+    run(report, data, modes, output=Path(folder) / "report.html", units="SI")
     return DemoResult(store=modes, notes=[], **results)
 
 
