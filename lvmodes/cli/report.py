@@ -10,6 +10,7 @@ import lvmodes
 from lvmodes.cli import options
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted
+from lvmodes.errors import UsageError
 
 if TYPE_CHECKING:
     from lvmodes.stages.report import ReportResult
@@ -32,6 +33,10 @@ def report(
     plane: Annotated[
         str | None,
         Option("--slice", metavar="y=0.01", help="The plane to draw.  [default: that of symmetry]"),
+    ] = None,
+    limits: Annotated[
+        str | None,
+        Option(metavar="q=2500,...", help="Where colour scales end.  [default: to suit the data]"),
     ] = None,
     modes: Annotated[int, Option(metavar="N", help="The most shapes to draw of a store.")] = 40,
     units: Annotated[
@@ -59,6 +64,7 @@ def report(
         figures=figures,
         fields=fields,
         plane=plane,
+        limits=None if limits is None else _limits(limits),
         modes=modes,
         units=units,
         period=period,
@@ -67,6 +73,16 @@ def report(
         memory=memory,
     )
     announce(result, summary(result), json)
+
+
+def _limits(text: str) -> dict[str, float]:
+    pairs = (entry.partition("=") for entry in text.split(","))
+    try:
+        return {name.strip(): float(value) for name, _, value in pairs}
+    except ValueError:
+        raise UsageError(
+            f"--limits takes pairs such as vorticity=100,q=2500; not {text!r}."
+        ) from None
 
 
 def summary(result: "ReportResult") -> Iterator[str]:

@@ -10,10 +10,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from lvmodes.reporting.style import WIDTH, edges, fit_ticks, shortened
+from lvmodes.reporting.style import WIDTH, edges, fill_cells, fit_ticks, wrapped
 
 MOST_ABREAST = 5
-_LEFT, _RIGHT, _TOP, _BELOW, _GAP = 0.45, 0.65, 0.25, 0.45, 0.3  # inches
+_LEFT, _RIGHT, _TOP, _BELOW, _GAP = 0.45, 0.65, 0.35, 0.45, 0.3  # inches
 _LARGEST = 2.6
 _BINS_PER_INCH = 60  # any finer, and a sharp peak would fall between the pixels
 
@@ -54,7 +54,7 @@ class Matrices:
             panels = [add(left, 0)]
             _paint(panels[0], edges(modes), method.mac, colours, side)
             fit_ticks(panels[0].xaxis, 1, modes[-1] + 0.4, side, integer=True)
-            panels[0].set(xlabel="mode", title=shortened(method.name, side + _GAP))
+            panels[0].set(xlabel="mode", title=wrapped(method.name, side + _GAP, 2))
             if len(method.frequency):
                 panels.append(add(left, 1))
                 borders, relative = _pooled(method, int(side * _BINS_PER_INCH))
@@ -93,7 +93,6 @@ def _paint(
     axes: Axes, borders: np.ndarray, values: np.ndarray, colours: ScalarMappable, side: float
 ) -> None:
     rank = len(values)
-    modes, shown = np.arange(rank + 1) + 0.5, np.ma.masked_invalid(values)
-    axes.pcolorfast(borders, modes, shown, cmap=colours.cmap, norm=colours.norm)
+    fill_cells(axes, borders, np.arange(rank + 1) + 0.5, values, colours)
     fit_ticks(axes.yaxis, 1, rank + 0.4, side, integer=True)
     axes.set(xlim=borders[[0, -1]], ylim=(rank + 0.5, 0.5))

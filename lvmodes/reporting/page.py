@@ -11,7 +11,6 @@ from lvmodes import __version__
 from lvmodes.progress import track
 from lvmodes.reporting.content import Chart, Section, Table
 from lvmodes.reporting.files import PAGE_MARK, FigureFolder, csv_pieces, file_stems, write_whole
-from lvmodes.reporting.planes import CLIPPED_PERCENT
 from lvmodes.reporting.style import render
 
 _SCREEN_DPI, _PRINT_DPI = 220, 300
@@ -57,7 +56,6 @@ def write_page(
         records=records,
         symbols=symbols,
         topics=set().union(*(section.topics for section in sections)),
-        clipped=CLIPPED_PERCENT,
     )
     write_whole(page, [text.encode(errors="replace")])
     return stems

@@ -13,9 +13,13 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from lvmodes.reporting.style import HEIGHT, WIDTH, edges, fit_ticks, shortened
+from lvmodes.fields import quantity_of
+from lvmodes.reporting.style import HEIGHT, WIDTH, edges, fill_cells, fit_ticks, wrapped
 
-CLIPPED_PERCENT = 0.5  # of the values may lie beyond a colour scale: Q has sharp peaks at walls
+# Where a colour scale ends. Gradients peak so sharply at walls that vortices would not show.
+_PERCENTILES, _USUAL_PERCENTILE = {"vorticity": 98.5, "q": 96.0}, 99.5
+_PRINTED_NAMES = {"q": "Q", "kinetic_energy": "kinetic energy"}
+_PRINTED_NAMES |= {f"vorticity_{axis}": f"{axis}-vorticity" for axis in "xyz"}
 _LEFT, _BOTTOM, _TITLE, _GAP = 0.65, 0.36, 0.21, 0.1
 _BAR, _BAR_BESIDE, _BAR_BELOW = 0.08, 1.1, 0.52  # its thickness, and the room with its labels
 _SHORTEST_BAR, _NARROWEST_CELL, _LARGEST_PANEL = 0.9, 0.62, 3.0
@@ -31,26 +35,34 @@ class Panel:
 
 @dataclass(frozen=True)
 class Strip:
-    """Panels on one colour scale. A `signed` one is centred on zero even if no value is negative."""
+    """Panels of one field, on one colour scale."""
 
-    name: str
+    field: str
     unit: str
     panels: Sequence[Panel]
-    signed: bool = True
-    like: "Strip | None" = None  # the strip whose scale it shares
+    signed: bool = True  # centre the scale on zero, even if the values have one sign
+    role: str = ""  # such as "input"
+    limit: float | None = None  # the top of the scale, if the user has set it
+    like: "Strip | None" = None  # the strip whose values decide the scale
+
+    @property
+    def label(self) -> str:
+        name = _PRINTED_NAMES.get(self.field, self.field)
+        return f"{self.role} {name}".strip() + f" ({self.unit})" * bool(self.unit)
 
     def scale(self) -> tuple[ScalarMappable, str]:
         """The colours, and the ends at which values lie beyond them."""
         own, values = self._values(), (self.like or self)._values()
+        percent = _PERCENTILES.get(quantity_of(self.field), _USUAL_PERCENTILE)
         if self.signed or values.min() < 0 < values.max():
-            high = np.percentile(abs(values), 100 - CLIPPED_PERCENT) or abs(values).max() or 1
+            high = self.limit or np.percentile(abs(values), percent) or abs(values).max() or 1
             low, colours = -high, "RdBu_r"
         else:
-            low, high = np.percentile(values, [0, 100 - CLIPPED_PERCENT])
+            low, high = (0, self.limit) if self.limit else np.percentile(values, [0, percent])
             high = high if high > low else max(values.max(), low + (abs(low) or 1))
             colours = "viridis"
         ends = ["neither", "min", "max", "both"][int(own.min() < low) + 2 * int(own.max() > high)]
-        return ScalarMappable(Normalize(low, high), colours), ends
+        return ScalarMappable(Normalize(float(low), float(high)), colours), ends
 
     def _values(self) -> np.ndarray:
         values = np.concatenate([p.values[~np.isnan(p.values)] for p in self.panels], dtype=float)
@@ -151,7 +163,6 @@ class Planes:
                 lowest = index + layout.columns >= len(strip.panels)
                 lowest &= layout.abreast or place == len(self.strips) - 1
                 leftmost = column == 0 and not (layout.abreast and place)
-                # Above an empty cell, the labels have room only in the last full row.
                 self._label(axes, (lowest, leftmost), limits, box[2:])
             box = layout.bar(place)
             _colour_bar(figure.add_axes(tuple(box / inches)), strip, colours, ends, box[2:])
@@ -164,7 +175,7 @@ class Planes:
                 i, j = np.nonzero(~np.isnan(panel.values))
                 columns = (panel.nodes[0][i], panel.nodes[1][j], panel.values[i, j])
                 for row in zip(*(column.tolist() for column in columns), strict=True):
-                    yield strip.name, panel.key, *row
+                    yield f"{strip.role} {strip.field}".strip(), panel.key, *row
 
     def _layout(self, aspect: float) -> _Layout:
         strips, count = len(self.strips), len(self.strips[0].panels)
@@ -188,7 +199,7 @@ class Planes:
                 axis.set_visible(False)
                 continue
             # A label at the very end would run into that of the next panel.
-            share = max(1 - 0.16 / inches[index], 0.6) if index == 0 else 1
+            share = max(1 - 0.16 / inches[index], 0.8) if index == 0 else 1
             low, high = limits[index].mean() + np.ptp(limits[index]) * share * np.r_[-0.5, 0.5]
             fit_ticks(axis, low, high, inches[index] * share)
             axis.set_label_text(f"{self.axes[index]} ({self.length_unit})")
@@ -198,7 +209,7 @@ def _paint(axes: Axes, panel: Panel, colours: ScalarMappable) -> None:
     order = [np.argsort(nodes) for nodes in panel.nodes]
     x, y = (edges(np.sort(nodes)) for nodes in panel.nodes)
     values = panel.values[np.ix_(*order)]
-    axes.pcolorfast(x, y, np.ma.masked_invalid(values.T), cmap=colours.cmap, norm=colours.norm)
+    fill_cells(axes, x, y, values.T, colours)
     # The wall is every side that a filled cell shares with a blank one.
     blank = np.isnan(values)
     (i, j), (k, m) = np.nonzero(blank[1:] ^ blank[:-1]), np.nonzero(blank[:, 1:] ^ blank[:, :-1])
@@ -218,6 +229,4 @@ def _colour_bar(
     bar = axes.figure.colorbar(colours, axes, orientation=orientation, extend=ends)
     low, high = colours.get_clim()
     fit_ticks(axes.xaxis if lying else axes.yaxis, low, high, 0.9 * length)
-    name = shortened(strip.name, length + 0.15)
-    fits = lying or len(shortened(f"{name} ({strip.unit})", length)) == len(name + strip.unit) + 3
-    bar.set_label(f"{name}{' ' if fits else chr(10)}({strip.unit})" if strip.unit else name)
+    bar.set_label(wrapped(strip.label, length + 0.1, 1 if lying else 3))

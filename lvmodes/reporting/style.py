@@ -1,12 +1,15 @@
 """The look of every figure: sized for a journal's full width, with text that stays editable."""
 
 import io
+import textwrap
 import warnings
 from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib.axis import Axis
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+from matplotlib.cm import ScalarMappable
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from lvmodes.reporting.content import Drawing
@@ -58,27 +61,48 @@ def number(value: float) -> str:
     return f"{factor}10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
 
 
-NUMBERS = FuncFormatter(lambda value, _: number(value))
+def numbers(unit: float = 1) -> FuncFormatter:
+    return FuncFormatter(lambda value, _: number(value / unit))
 
 
 def fit_ticks(axis: Axis, low: float, high: float, inches: float, integer: bool = False) -> None:
-    """Round ticks from `low` to `high`: as many as can be read along an axis of that length."""
+    """Round ticks from `low` to `high`: as many as can be read along an axis of that length.
+
+    One tick would give no scale, so two stay however short the axis is.
+    """
+
+    def legible(ticks: np.ndarray) -> bool:
+        lengths = np.array([len(number(tick)) for tick in ticks])
+        across = CHARACTER * ((lengths[1:] + lengths[:-1]) / 2 + 1.2)
+        needed = across if isinstance(axis, XAxis) else 0.2
+        return bool((np.diff(ticks) * inches >= needed * (high - low)).all())
+
+    choices: list[np.ndarray] = []
     for bins in range(6, 0, -1):
         locator = MaxNLocator(bins, steps=[1, 2, 5, 10], integer=integer, min_n_ticks=1)
-        ticks = np.array([t for t in locator.tick_values(low, high) if low <= t <= high])
+        ticks = np.array([tick for tick in locator.tick_values(low, high) if low <= tick <= high])
         ticks[np.abs(ticks) < 1e-9 * (high - low)] = 0
-        lengths = np.array([len(number(tick)) for tick in ticks])
-        across = CHARACTER * ((lengths[1:] + lengths[:-1]) / 2 + 1.5)
-        needed = across if axis.axis_name == "x" else 0.2  # type: ignore[attr-defined]
-        if (np.diff(ticks) * inches >= needed * (high - low)).all():
-            break
+        choices += [ticks] * (len(ticks) > 1 or not choices)
+    ticks = next(filter(legible, [*choices, choices[-1][-2:]]), choices[-1][[0, -1]])
     axis.set_ticks(ticks, [number(tick) for tick in ticks])
 
 
-def shortened(name: str, inches: float) -> str:
-    """Names of stores differ at their ends, so the middle goes."""
-    room = max(int(inches / CHARACTER), 8)
-    return name if len(name) <= room else f"{name[: room // 3]}…{name[room // 3 + 1 - room :]}"
+def wrapped(text: str, inches: float, lines: int = 1) -> str:
+    """`text` on at most so many lines. Names differ at their ends, so the middle is what goes."""
+    room, keep = max(int(inches / CHARACTER), 8), len(text)
+    short = text
+    while len(found := textwrap.wrap(short, room)) > lines:
+        keep = min(keep - 1, room * lines)
+        short = f"{text[: keep // 2]}…{text[keep // 2 - keep :]}"
+    return "\n".join(found)
+
+
+def fill_cells(
+    axes: Axes, x: np.ndarray, y: np.ndarray, values: np.ndarray, colours: ScalarMappable
+) -> None:
+    """Colour the cells between the borders `x` and `y`. `values` over (y, x) are blank if NaN."""
+    low, high = colours.get_clim()
+    axes.pcolorfast(x, y, np.ma.masked_invalid(values), cmap=colours.cmap, vmin=low, vmax=high)
 
 
 def edges(nodes: np.ndarray) -> np.ndarray:

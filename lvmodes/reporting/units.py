@@ -60,15 +60,13 @@ class Units:
         return f"{name or field} ({unit})" if unit else name or field
 
     def of(self, field: str) -> str:
-        quantity, velocity = quantity_of(field), self._base("velocity")
-        rate = (
-            f"1/{self._base('time')}" if self._coherent else _ratio(velocity, self._base("length"))
-        )
+        quantity, (velocity, length) = quantity_of(field), map(self._base, ("velocity", "length"))
+        rate = f"1/{self._base('time')}" if self._coherent else _ratio(velocity, length)
         known = {name: self._base(name) for name in _SYMBOLS} | {
             "speed": velocity,
             "vorticity": rate,
             "divergence": rate,
-            "q": f"{rate}²" if self._coherent else _power(rate, 2),
+            "q": f"{rate}²" if self._coherent else _ratio(_power(velocity, 2), _power(length, 2)),
             "kinetic_energy": _power(velocity, 2),
         }
         return self.named.get(quantity, known.get(quantity, ""))
@@ -92,7 +90,7 @@ class Units:
 
 
 def _bracketed(unit: str) -> str:
-    return unit if unit.isalpha() else f"({unit})"
+    return unit if unit.isalnum() or unit.endswith(")²") else f"({unit})"
 
 
 def _power(unit: str, exponent: int) -> str:

@@ -26,6 +26,11 @@ from lvmodes.store.snapshots import same_grid
 from lvmodes.store.tiling import Region, slab_shape, slabs
 
 _SLAB_NODES = 65536
+CAVEATS = {
+    "center": ("centring", "Modes also have to carry whatever mean was not removed."),
+    "mode_definition": ("mode definition", "Modes differ by that alone."),
+    "split": ("split", "The errors refer to different snapshots."),
+}
 
 
 @dataclass(frozen=True)
@@ -163,15 +168,10 @@ def _require_same_space(first: Modes, second: Modes) -> None:
 
 def differences(first: Modes, second: Modes) -> list[str]:
     """What keeps the figures of two stores from being comparable."""
-    caveats = {
-        "center": ("centring", "Modes also have to carry whatever mean was not removed."),
-        "mode_definition": ("mode definition", "Modes differ by that alone."),
-        "split": ("split", "The errors refer to different snapshots."),
-    }
     return [
         f"The {name} differs: {first.results[key]} in {first.path.name}, "
         f"{second.results[key]} in {second.path.name}. {consequence}"
-        for key, (name, consequence) in caveats.items()
+        for key, (name, consequence) in CAVEATS.items()
         if key in first.results.keys() & second.results
         and first.results[key] != second.results[key]
     ]

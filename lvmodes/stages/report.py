@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,6 +48,7 @@ def report(
     figures: StorePath | None = None,
     fields: str | Sequence[str] | None = None,
     plane: str | None = None,
+    limits: Mapping[str, float] | None = None,
     modes: int = 40,
     units: str | None = None,
     period: float | None = None,
@@ -59,13 +60,15 @@ def report(
 
     The folder `figures` gets each figure as PDF and PNG, and its numbers as CSV. Pictures show
     `fields` on a `plane` such as "y=0.01", by default that of symmetry, and at most `modes` shapes
-    of a store. `units`, such as "SI" or "length=mm,time=s", label the axes and convert nothing.
+    of a store. `limits`, such as {"q": 2500}, end the colour scales of the snapshots' fields.
+    `units`, such as "SI" or "length=mm,time=s", label the axes and convert nothing.
     """
     if not stores:
         raise UsageError("Name at least one store to report on.")
-    check_positive({"modes": modes})
+    check_positive({"modes": modes} | {f"limits {k}": v for k, v in (limits or {}).items()})
     view = View(
         None if fields is None else parse_fields(fields),
+        dict(limits or {}),
         plane,
         int(modes),
         check_period(period),
@@ -80,7 +83,8 @@ def report(
     folder = None if figures is None else FigureFolder(Path(figures), force)
     records = {name: own_record(one.path) for name, one in opened.items()}
     sections = _sections(opened, records, view)
-    title = ", ".join(opened) if len(opened) < 3 else f"{[*opened][0]} and {len(opened) - 1} more"
+    first, *others = opened
+    title = f"{first} and {len(others)} more" if len(others) > 1 else " and ".join(opened)
     settings = [_settings(name, record) for name, record in records.items()]
     contents = write_page(page, title, sections, settings, view.units.symbols, folder)
     return ReportResult(
@@ -121,10 +125,11 @@ def _fields_of(store: Opened) -> list[str]:
 def _check_view(view: View, stores: Sequence[Opened]) -> None:
     """An option must apply to one of the stores at least."""
     available = list(dict.fromkeys(field for store in stores for field in _fields_of(store)))
-    if unknown := [name for name in view.fields or [] if not meant_by(name, available)]:
-        raise UsageError(
-            f"No store has {unknown[0]} to draw. Choose --fields from: {', '.join(available)}."
-        )
+    for option, names in {"--fields": view.fields or [], "--limits": list(view.limits)}.items():
+        if unknown := [name for name in names if not meant_by(name, available)]:
+            raise UsageError(
+                f"No store has {unknown[0]} to draw. Choose {option} from: {', '.join(available)}."
+            )
     if view.plane is not None and all(len(store.coordinates) == 2 for store in stores):
         raise UsageError("The grid is 2D already. Leave out --slice.")
 

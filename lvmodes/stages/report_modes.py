@@ -13,7 +13,7 @@ from lvmodes.reporting.curves import Curve, Curves, Plot
 from lvmodes.reporting.matrices import MOST_ABREAST, Matrices, Method
 from lvmodes.reporting.units import Units
 from lvmodes.spacing import odd_gaps
-from lvmodes.stages.mac import MacResult, differences, mac
+from lvmodes.stages.mac import CAVEATS, MacResult, differences, mac
 from lvmodes.stages.report_view import View
 from lvmodes.stages.spectra import SpectraResult, spectra
 from lvmodes.store.modes import Modes
@@ -67,7 +67,9 @@ def comparison_section(studies: Sequence[Study]) -> Section:
         topics={"errors", "mac"},
     )
     first = studies[0].modes
-    section.notes += [note for study in studies for note in differences(first, study.modes)]
+    # Stores that differ from the first in the same way need only one note.
+    kinds = {str(list(map(s.modes.results.get, CAVEATS))): s.modes for s in reversed(studies)}
+    section.notes += [note for other in kinds.values() for note in differences(first, other)]
     if len({study.modes.store.record["inputs"]["digest"] for study in studies}) > 1:
         section.notes.append("These stores come from different snapshots: see the settings.")
     if any(set(study.modes.fields) != set(first.fields) for study in studies):

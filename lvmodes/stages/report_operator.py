@@ -24,9 +24,9 @@ def operator_section(name: str, saved: Operator, given: Sequence[Snapshots], vie
     units, inputs = view.units_for(results["time_is_step"]), saved.store.record["inputs"]
     section = Section(
         f"Operator: {name}",
-        f"{settings['model']} for the task {settings['task']}, with the latent equation "
-        f"{results['pde']}: from {', '.join(results['fields'])} to {', '.join(results['targets'])}, "
-        f"with {results['parameters']:,} parameters.",
+        f"The model {settings['model']}, with {results['parameters']:,} parameters, for the task "
+        f"{settings['task']}. Input: {', '.join(results['fields'])}. Output: "
+        f"{', '.join(results['targets'])}. Latent equation: {results['pde']}.",
         [_scores(name, saved)],
         topics={"errors", "operator"},
     )

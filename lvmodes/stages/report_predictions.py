@@ -63,8 +63,9 @@ def _passage(latents: Latents, runner: Runner, plane: Plane, view: View) -> Char
                 strict=True,
             )
         ]
-        signed = role == "error" or quantity_of(field) in ("velocity", "vorticity")
-        return Strip(f"{role} {field}", units.of(field), panels, signed, like)
+        signed = role == "error in" or quantity_of(field) in ("velocity", "vorticity")
+        limit = None if role == "error in" else view.limit_of(field)
+        return Strip(field, units.of(field), panels, signed, role, limit, like)
 
     truth = strip("true", target, targets, truths)
     strips = [strip("input", given, starts, inputs, None if roles.fuses else truth)]
@@ -72,11 +73,11 @@ def _passage(latents: Latents, runner: Runner, plane: Plane, view: View) -> Char
     strips += [truth] * bool(roles.fuses or latents.lead)
     errors = [output - true for output, true in zip(outputs, truths, strict=True)]
     strips += [strip("output", target, targets, outputs, truth)]
-    strips += [strip("error", target, targets, errors)]
+    strips += [strip("error in", target, targets, errors)]
     caption = (
         f"Snapshots on their way through the operator{plane.phrase(units)}, from the part "
         f"“{PARTS[latents.part]}” of the split. The error is the output less the truth, and those "
-        "two share a colour scale. Ghost nodes are blank, although the errors in the table count them."
+        "two share a colour scale. Ghost nodes are blank, but count in the errors of the table."
     )
     drawing = Planes(strips, plane.axes, units.of("length"), "time")
     return Chart(f"{latents.name}.passage", caption, drawing)

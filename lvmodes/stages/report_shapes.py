@@ -23,7 +23,7 @@ def modal_section(study: Study, view: View) -> Section:
     modes, (train, validation, test) = study.modes, study.modes.results["split"]
     section = Section(
         f"Modes: {study.name}",
-        f"{study.method}, rank {modes.rank}, of {', '.join(modes.fields)}, with "
+        f"Method {study.method} at rank {modes.rank}, on {', '.join(modes.fields)}, with "
         f"{_CENTRES[modes.results['center']]}: {train} training, {validation} validation and "
         f"{test} test snapshots.",
         [*_shapes(study, view), *_dynamics(study), *loss_chart(study.name, modes.store)],
@@ -46,10 +46,10 @@ def _shapes(study: Study, view: View) -> Iterator[Chart]:
     reached = np.any([values.any(axis=0) for values in cuts.values()], axis=0)
     if not reached.any():
         raise UsageError(
-            f"The modes of {modes.path} are zero{plane.phrase(study.units)}. Choose another --slice."
+            f"{modes.path} is zero{plane.phrase(study.units)}. Choose another --slice."
         )
     titles = [f"mode {i}" + " (dead)" * (not live) for i, live in enumerate(modes.live, 1)]
-    for field in view.chosen_among(modes.fields) or _strongest(cuts):
+    for field in view.chosen_among(modes.fields) or _strongest(cuts, _energies(modes)[:count]):
         shapes = np.where(reached, cuts[field], np.nan)
         panels = [Panel(titles[i], i + 1, plane.nodes, shape) for i, shape in enumerate(shapes)]
         whole = Strip(field, "", panels)
@@ -70,18 +70,22 @@ def _on_plane(modes: Modes, field: str, plane: Plane) -> np.ndarray:
     return modes.read(field, plane.window.region).reshape(-1, *map(len, plane.nodes))
 
 
+def _energies(modes: Modes) -> np.ndarray:
+    return np.square(modes.chronos).sum(axis=0)
+
+
 def _weight(modes: Modes) -> np.ndarray:
     """Each node's part of the energy, as if the modes were orthogonal."""
-    weight, energies = np.zeros(modes.shape), np.square(modes.chronos).sum(axis=0)
+    weight, energies = np.zeros(modes.shape), _energies(modes)
     for region in slabs(modes.shape, modes.slab):
         for field in modes.fields:
             weight[region] += np.einsum("m,m...->...", energies, modes.read(field, region) ** 2)
     return weight
 
 
-def _strongest(cuts: dict[str, np.ndarray]) -> list[str]:
-    """Of each quantity, the component that is largest on the plane."""
-    rising = sorted(cuts, key=lambda field: np.square(cuts[field]).sum())
+def _strongest(cuts: dict[str, np.ndarray], energies: np.ndarray) -> list[str]:
+    """Of each quantity, the component that has the most energy on the plane."""
+    rising = sorted(cuts, key=lambda field: np.square(cuts[field]).sum(axis=(1, 2)) @ energies)
     strongest = {quantity_of(field): field for field in rising}
     return [field for field in cuts if field in strongest.values()]
 
@@ -102,8 +106,8 @@ def _dynamics(study: Study) -> Iterator[Chart]:
         for name, label in labels.items()
     ]
     caption = (
-        "The amplitude of each dynamic mode at the first snapshot, and its growth rate, against its "
-        "frequency. A mode with a negative growth rate dies away."
+        "The amplitude of each dynamic mode at the first snapshot, and its growth rate, against "
+        "its frequency. A mode with a negative growth rate dies away."
     )
     yield Chart(f"{study.name}.dynamics", caption, Curves(plots))
 

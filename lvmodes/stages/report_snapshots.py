@@ -74,7 +74,8 @@ class _Part:
         source, (instants, span) = self.source, self._instants()
 
         def weight() -> np.ndarray:
-            return sum(np.square(read_finite(source, f, i)) for f in leading for i in instants)  # type: ignore[return-value]
+            squares = (read_finite(source, f, i) ** 2 for f in leading for i in instants)
+            return sum(squares, np.zeros(source.shape))
 
         plane = self.view.plane_of(source.coordinates, weight)
         names = self._fields(plane, section)
@@ -93,12 +94,13 @@ class _Part:
                     for time, cut in zip(times, cuts, strict=True)
                 ],
                 signed=quantity_of(name) in _SIGNED,
+                limit=self.view.limit_of(name),
             )
             for name in names
         ]
         caption = (
-            f"The flow{plane.phrase(self.units)}, over {span}: {', '.join(names)}. The wall is "
-            "outlined, and ghost nodes are blank."
+            f"The flow{plane.phrase(self.units)}, over {span}. The wall is outlined, and "
+            "ghost nodes are blank."
         )
         drawing = Planes(strips, plane.axes, self.units.of("length"), "time")
         section.items.append(Chart(f"{self.name}.flow", caption, drawing))
@@ -109,8 +111,9 @@ class _Part:
         series = {f"fluid {size} ({units.volume(dimension)})": history.volume}
         if moving := _velocity(source):
             series[f"kinetic energy / density ({units.energy(dimension)})"] = history.squares / 2
-        starts = np.arange(source.times[0], source.times[-1], self.period) if self.period else []
-        marks = list(starts) if len(starts) <= _MOST_CYCLE_MARKS else []
+        first, last = source.times[[0, -1]]
+        marked = self.period and last - first <= _MOST_CYCLE_MARKS * self.period
+        marks = np.arange(first, last, self.period).tolist() if marked else []
         plots = [
             Plot(
                 units.time, label, [Curve(self.name, source.times, y)], from_zero=True, marks=marks
@@ -127,11 +130,11 @@ class _Part:
             return
         if np.isnan(history.changes).all():
             section.notes.append(
-                "The cycles are not compared: that takes more than one, with the same phases in each."
+                "No cycles are compared: that takes more than one, with the same phases in each."
             )
             return
         cycles, counts, percent = history.by_cycle(self.source.times, self.period)
-        label = "difference from the cycle before (%)"
+        label = "cycle-to-cycle difference (%)"
         plot = Plot("cycle", label, [Curve(self.name, cycles, percent)], log=True)
         caption = (
             f"How much the {quantity} differs from that one period earlier. Cycles are transient "
@@ -167,7 +170,7 @@ class _Part:
             section.topics.add("gradient")
             if len(_velocity(source)) > len(source.shape):
                 section.notes.append(
-                    "This is a plane of a 3D flow, so derived fields lack the derivatives across it."
+                    "This is a plane of a 3D flow: derived fields lack the derivatives across it."
                 )
         return names
 

@@ -52,6 +52,7 @@ class View:
     """None leaves the choice to each store."""
 
     fields: list[str] | None
+    limits: Mapping[str, float]  # the tops of colour scales, by field or quantity
     plane: str | None
     modes: int  # the most shapes to draw of each store
     period: float | None
@@ -72,6 +73,10 @@ class View:
         """Those of `available` that were asked for."""
         found = (match for name in self.fields or [] for match in meant_by(name, available))
         return list(dict.fromkeys(found))
+
+    def limit_of(self, name: str) -> float | None:
+        named = (limit for key, limit in self.limits.items() if meant_by(key, [name]))
+        return self.limits.get(name) or next(named, None)
 
     def units_for(self, time_is_step: bool) -> Units:
         return replace(self.units, time_is_step=time_is_step)
