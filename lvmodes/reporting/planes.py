@@ -149,7 +149,7 @@ class Planes:
     key: str  # what tells the panels of a strip apart
 
     def draw(self) -> Figure:
-        limits = [np.sort(edges(nodes))[[0, -1]] for nodes in self.strips[0].panels[0].nodes]
+        limits = [edges(np.sort(nodes))[[0, -1]] for nodes in self.strips[0].panels[0].nodes]
         layout = self._layout(float(np.ptp(limits[1]) / np.ptp(limits[0])))
         figure, inches = Figure(layout.size), np.tile(layout.size, 2)
         for place, strip in enumerate(self.strips):

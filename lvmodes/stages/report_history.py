@@ -43,7 +43,8 @@ def history_of(
     """Each worker follows one phase through the cycles, so it holds two snapshots at most."""
     count, times = len(source.times), source.times
     history = History(np.empty(count), np.empty(count), np.full(count, np.nan))
-    widths = [np.abs(np.diff(edges(nodes))) for nodes in source.coordinates.values()]
+    axes = source.coordinates.values()  # in any order, if a user wrote them
+    widths = [np.diff(edges(np.sort(nodes)))[nodes.argsort().argsort()] for nodes in axes]
     cells = reduce(np.multiply.outer, widths).ravel()
     phases, exact = phase_numbers(times, period) if period else (None, False)
     groups = phases if phases is not None and exact else np.arange(count)

@@ -36,8 +36,13 @@ def drawable_fields(source: Snapshots) -> list[str]:
     return list(dict.fromkeys([*(derived if _velocity(source) else []), *source.fields]))
 
 
+def _is_solid(source: Snapshots) -> bool:
+    """A single layer of nodes is a plane, even with three axes."""
+    return len(source.shape) == 3 and min(source.shape) > 1
+
+
 def _velocity(source: Snapshots) -> list[str]:
-    needed = 3 if len(source.shape) == 3 and min(source.shape) > 1 else 2
+    needed = 2 + _is_solid(source)
     return source.select("velocity") if set(VELOCITY[:needed]) <= set(source.fields) else []
 
 
@@ -106,7 +111,7 @@ class _Part:
         section.items.append(Chart(f"{self.name}.flow", caption, drawing))
 
     def history_chart(self, history: History) -> Chart:
-        source, units, dimension = self.source, self.units, len(self.source.shape)
+        source, units, dimension = self.source, self.units, 2 + _is_solid(self.source)
         size = "volume" if dimension == 3 else "area"
         series = {f"fluid {size} ({units.volume(dimension)})": history.volume}
         if moving := _velocity(source):
