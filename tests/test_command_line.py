@@ -80,6 +80,7 @@ def test_the_demo_prints_commands_that_repeat_it(cli):
     first = cli("demo", "my demo")
     commands = [line[2:] for line in first.stderr.splitlines() if line.startswith("$ ")]
     assert [command.split()[1] for command in commands[:2]] == ["interpolate", "pod"]
+    assert commands[-1].split()[1] == "report" and (cli.folder / "my demo/report.html").exists()
     repeated = shell(" && ".join(commands), cli.folder)
     assert repeated.returncode == 0 and repeated.stderr.count("is already finished") == 2
     assert lvmodes.spectra(cli.folder / first.stdout.strip()).peak_harmonic[0] == pytest.approx(1)

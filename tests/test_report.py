@@ -132,6 +132,29 @@ def test_a_missing_snapshot_has_no_partner_and_leaves_no_spectrum(tmp_path):
     assert any("no spectra" in note for note in result.notes)
 
 
+def test_dynamic_modes_show_their_frequencies_and_growth_rates(tmp_path):
+    t, x, _ = np.meshgrid(np.arange(30) / 10, np.arange(12) / 12, np.ones(4), indexing="ij")
+    p = 3 * np.exp(-0.5 * t) * np.cos(2 * np.pi * (x - t)) + np.cos(4 * np.pi * (x - t))
+    modes = lvmodes.dmd(write_snapshots(tmp_path / "a.zarr", {"p": p}), fields="p")
+    lvmodes.report(modes, figures=tmp_path, units="SI")
+    (file,) = tmp_path.glob("*.dynamics.csv")
+    growth = read(file, quantity="growth rate (1/s)")
+    assert growth["frequency (1/s)"] == pytest.approx([1, 1, 2, 2], abs=1e-4)
+    assert growth["value"] == pytest.approx([-0.5, -0.5, 0, 0], abs=1e-4)
+    amplitude = read(file, quantity="amplitude (Pa)")["value"]
+    assert amplitude == pytest.approx(np.sqrt(24) * np.array([3, 3, 1, 1]), rel=1e-4)
+
+
+def test_an_autoencoder_shows_its_losses_and_hides_its_dead_modes(tmp_path):
+    data = write_waves(tmp_path / "a.zarr")
+    model = lvmodes.ae_train(data, tmp_path / "ae.zarr", rank=3, epochs=3, period=1)
+    lvmodes.report(model, figures=tmp_path)
+    losses = read(tmp_path / "ae.loss.csv", curve="validation")["value"]
+    assert losses == pytest.approx(load(model.store)["validation_loss"].to_numpy())
+    assert set(read(tmp_path / "mac-spectra.csv")["mode"]) == {1, 2}  # the flow has two shapes
+    assert read(tmp_path / "errors.csv")["method"].tolist() == ["ordered", "phase mean"]
+
+
 def test_an_operator_shows_the_errors_that_reconstruct_measures(cli):
     data = write_waves(cli.folder / "a.zarr", 20, (16, 12))
     sizes = {"width": 4, "fourier_modes": 2, "compression": 2, "epochs": 1}

@@ -17,12 +17,12 @@ from lvmodes.fields import quantity_of
 from lvmodes.reporting.style import HEIGHT, WIDTH, edges, fill_cells, fit_ticks, wrapped
 
 # Where a colour scale ends. Gradients peak so sharply at walls that vortices would not show.
-_PERCENTILES, _USUAL_PERCENTILE = {"vorticity": 98.5, "q": 96.0}, 99.5
+_PERCENTILES, _USUAL_PERCENTILE = {"vorticity": 98.5, "q": 97.5}, 99.5
 _PRINTED_NAMES = {"q": "Q", "kinetic_energy": "kinetic energy"}
 _PRINTED_NAMES |= {f"vorticity_{axis}": f"{axis}-vorticity" for axis in "xyz"}
 _LEFT, _BOTTOM, _TITLE, _GAP = 0.65, 0.36, 0.21, 0.1
 _BAR, _BAR_BESIDE, _BAR_BELOW = 0.08, 1.1, 0.52  # its thickness, and the room with its labels
-_SHORTEST_BAR, _NARROWEST_CELL, _LARGEST_PANEL = 0.9, 0.62, 3.0
+_SHORTEST_BAR, _NARROWEST_CELL, _LARGEST_PANEL = 0.9, 0.8, 3.0
 
 
 @dataclass(frozen=True)

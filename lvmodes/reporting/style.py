@@ -68,13 +68,13 @@ def numbers(unit: float = 1) -> FuncFormatter:
 def fit_ticks(axis: Axis, low: float, high: float, inches: float, integer: bool = False) -> None:
     """Round ticks from `low` to `high`: as many as can be read along an axis of that length.
 
-    One tick would give no scale, so two stay however short the axis is.
+    One tick gives no scale, so it stands alone only where no two have room.
     """
 
     def legible(ticks: np.ndarray) -> bool:
         lengths = np.array([len(number(tick)) for tick in ticks])
         across = CHARACTER * ((lengths[1:] + lengths[:-1]) / 2 + 1.2)
-        needed = across if isinstance(axis, XAxis) else 0.2
+        needed = across if isinstance(axis, XAxis) else 0.17
         return bool((np.diff(ticks) * inches >= needed * (high - low)).all())
 
     choices: list[np.ndarray] = []
@@ -83,7 +83,8 @@ def fit_ticks(axis: Axis, low: float, high: float, inches: float, integer: bool 
         ticks = np.array([tick for tick in locator.tick_values(low, high) if low <= tick <= high])
         ticks[np.abs(ticks) < 1e-9 * (high - low)] = 0
         choices += [ticks] * (len(ticks) > 1 or not choices)
-    ticks = next(filter(legible, [*choices, choices[-1][-2:]]), choices[-1][[0, -1]])
+    last = choices[-1]
+    ticks = next(filter(legible, [*choices, last[-2:], last[[0, -1]]]), last[:1])
     axis.set_ticks(ticks, [number(tick) for tick in ticks])
 
 
