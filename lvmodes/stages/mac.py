@@ -26,6 +26,11 @@ from lvmodes.store.snapshots import same_grid
 from lvmodes.store.tiling import Region, slab_shape, slabs
 
 _SLAB_NODES = 65536
+CAVEATS = {
+    "center": ("centring", "Modes also have to carry whatever mean was not removed."),
+    "mode_definition": ("mode definition", "Modes differ by that alone."),
+    "split": ("split", "The errors refer to different snapshots."),
+}
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,9 @@ class MacResult(ScoredResult):
     rank: int
     live_modes: int
     mac: np.ndarray
-    orthogonality: float  # O, over the live modes
+    orthogonality: float | None  # O, over the live modes; None if there are fewer than two
     largest_mac: float  # between two different live modes
-    chronos_orthogonality: float  # O of the live modes' chronos, over the training snapshots
+    chronos_orthogonality: float | None  # O of the live modes' chronos, over the training snapshots
     redundant_pairs: list[ModePair]
     other: "MacResult | None" = None  # the second store by itself
     matches: list[ModePair] | None = None  # for each live mode, the most alike in `other`
@@ -82,7 +87,7 @@ def mac(
     own = products[size:, size:] if same_scales else _products([second], resources)
     return replace(
         _alone(first, products[:size, :size], cosine),
-        notes=_differences(first, second),
+        notes=differences(first, second),
         mac=cross,
         other=_alone(second, own, cosine),
         matches=_pairs([(i, j) for i, j in enumerate(best) if first.live[i]], cross),
@@ -161,16 +166,12 @@ def _require_same_space(first: Modes, second: Modes) -> None:
         )
 
 
-def _differences(first: Modes, second: Modes) -> list[str]:
-    caveats = {
-        "center": ("centring", "Modes also have to carry whatever mean was not removed."),
-        "mode_definition": ("mode definition", "Modes differ by that alone."),
-        "split": ("split", "The errors refer to different snapshots."),
-    }
+def differences(first: Modes, second: Modes) -> list[str]:
+    """What keeps the figures of two stores from being comparable."""
     return [
         f"The {name} differs: {first.results[key]} in {first.path.name}, "
         f"{second.results[key]} in {second.path.name}. {consequence}"
-        for key, (name, consequence) in caveats.items()
+        for key, (name, consequence) in CAVEATS.items()
         if key in first.results.keys() & second.results
         and first.results[key] != second.results[key]
     ]
