@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     from lvmodes.stages.derive import derive
     from lvmodes.stages.diano_train import diano_train
     from lvmodes.stages.dmd import dmd
+    from lvmodes.stages.export import export
     from lvmodes.stages.import_ import import_
     from lvmodes.stages.inspect import inspect
     from lvmodes.stages.interpolate import interpolate
     from lvmodes.stages.mac import mac
-    from lvmodes.stages.export import export
     from lvmodes.stages.pod import pod
     from lvmodes.stages.reconstruct import reconstruct
+    from lvmodes.stages.report import report
     from lvmodes.stages.spectra import spectra
 
 __version__ = "0.1.0"
@@ -34,13 +35,14 @@ __all__ = [
     "derive",
     "diano_train",
     "dmd",
+    "export",
     "import_",
     "inspect",
     "interpolate",
     "mac",
     "pod",
-    "export",
     "reconstruct",
+    "report",
     "show_progress",
     "spectra",
 ]

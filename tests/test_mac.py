@@ -1,7 +1,5 @@
 """`mac` against its formulas and SciPy's subspace angles."""
 
-import json
-
 import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
@@ -28,15 +26,7 @@ def test_the_measures_on_vectors_at_known_angles():
     assert mac_matrix(vectors @ vectors.T, cosine=True)[0, 1] == pytest.approx(0.5)
     assert orthogonality(mac) == pytest.approx(1 - np.linalg.norm(mac - np.eye(3)) / np.sqrt(6))
     assert redundant_pairs(mac) == [(0, 1)]
-    assert orthogonality(np.ones((4, 4))) == 0 and orthogonality(np.ones((1, 1))) is None
-
-
-def test_one_mode_has_no_orthogonality(cli):
-    data = write_matrix(cli.folder / "a.zarr", np.arange(24.0).reshape(2, 12), (3, 2))
-    store = lvmodes.pod(data, rank=1).store
-    assert "undefined" in cli("mac", store, "-o", "mac.json").stdout
-    result = json.loads((cli.folder / "mac.json").read_text())
-    assert result["orthogonality"] is None and result["chronos_orthogonality"] is None
+    assert orthogonality(np.ones((4, 4))) == 0 and orthogonality(np.ones((1, 1))) == 1
 
 
 def test_pod_is_orthogonal_and_keeps_its_error(cli):

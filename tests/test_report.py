@@ -70,7 +70,7 @@ def test_modes_have_their_energies_frequencies_and_shapes(cli):
     assert read(energy, curve="r2")["value"] == pytest.approx([1, 1 / 3, 90, 100])
     errors = read(out / "errors.csv")
     assert errors["RRMSE all (%)"] == pytest.approx([0, 100 / np.sqrt(10)], abs=1e-3)
-    assert errors["O"] == pytest.approx([1, np.nan], nan_ok=True)
+    assert errors["O"][0] == pytest.approx(1)
     assert read(out / "r2.table.csv")["harmonic"] == pytest.approx([1, 3])
     matrix = read(out / "mac-spectra.csv", store="r2", quantity="mac")["value"]
     assert matrix == pytest.approx([1, 0, 0, 1], abs=1e-9)

@@ -17,13 +17,14 @@ from lvmodes.cli.demo import demo
 from lvmodes.cli.derive import derive
 from lvmodes.cli.diano_train import diano_train
 from lvmodes.cli.dmd import dmd
+from lvmodes.cli.export import export
 from lvmodes.cli.import_ import import_
 from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
 from lvmodes.cli.mac import mac
-from lvmodes.cli.export import export
 from lvmodes.cli.pod import pod
 from lvmodes.cli.reconstruct import reconstruct
+from lvmodes.cli.report import report
 from lvmodes.cli.spectra import spectra
 from lvmodes.stopping import Stopped, stop_on_signals
 
@@ -48,6 +49,7 @@ for command in (
     spectra,
     reconstruct,
     compare,
+    report,
     export,
 ):
     name, purpose = command.__name__.strip("_").replace("_", "-"), command.__doc__ or ""

@@ -45,15 +45,11 @@ def independence_rows(
 ) -> list[tuple[str, object]]:
     """O is easy to please, so it never appears without the others."""
     return [
-        ("orthogonality O", _orthogonality(result.orthogonality)),
+        ("orthogonality O", f"{result.orthogonality:.5f}"),
         ("live modes", f"{result.live_modes} of {result.rank}"),
         (f"largest {measure} between two modes", f"{result.largest_mac:.3g}"),
-        ("O of the chronos", _orthogonality(result.chronos_orthogonality)),
+        ("O of the chronos", f"{result.chronos_orthogonality:.5f}"),
     ]
-
-
-def _orthogonality(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.5f}"
 
 
 def percent(value: float | None) -> str:

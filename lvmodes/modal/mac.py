@@ -14,10 +14,10 @@ def mac_matrix(products: np.ndarray, cosine: bool = False) -> np.ndarray:
     return np.sqrt(mac) if cosine else mac
 
 
-def orthogonality(mac: np.ndarray) -> float | None:
-    """O = 1 - |MAC - I|_F / sqrt(r (r - 1)), which is undefined for fewer than two modes."""
+def orthogonality(mac: np.ndarray) -> float:
+    """O = 1 - |MAC - I|_F / sqrt(r (r - 1)), and 1 for a single mode."""
     pairs = off_diagonal(mac)
-    return float(1 - np.sqrt(np.mean(pairs**2))) if len(pairs) else None
+    return float(1 - np.sqrt(np.mean(pairs**2))) if len(pairs) else 1.0
 
 
 def off_diagonal(mac: np.ndarray) -> np.ndarray:

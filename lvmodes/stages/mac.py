@@ -50,9 +50,9 @@ class MacResult(ScoredResult):
     rank: int
     live_modes: int
     mac: np.ndarray
-    orthogonality: float | None  # O, over the live modes; None if there are fewer than two
+    orthogonality: float  # O, over the live modes
     largest_mac: float  # between two different live modes
-    chronos_orthogonality: float | None  # O of the live modes' chronos, over the training snapshots
+    chronos_orthogonality: float  # O of the live modes' chronos, over the training snapshots
     redundant_pairs: list[ModePair]
     other: "MacResult | None" = None  # the second store by itself
     matches: list[ModePair] | None = None  # for each live mode, the most alike in `other`
