@@ -12,7 +12,7 @@ import pytest
 import pyvista as pv
 import scipy.io
 import xarray
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from stores import load, write_snapshots
 from vtk_files import at_points, read_series
@@ -62,7 +62,8 @@ def read_arrays(path):
 
 def check_snapshots(path, flow, components):
     times, steps = read_series(path)
-    assert times == flow["time"].to_numpy().tolist()
+    assert len(steps) == flow.sizes["time"]
+    assert times == flow["time"].to_numpy().tolist() or len(steps) == 1
     for k, step in enumerate(steps):
         now = {name: at_points(flow[name][k], step) for name in flow}
         vector = [now[name] if name in components else 0 * now["p"] for name in "uvw"]
@@ -87,15 +88,21 @@ def test_vtk_reads_the_same_values_at_the_same_places(cli, own, name):
     orders=st.lists(st.sampled_from([1, -1]), min_size=3, max_size=3),
     power=st.sampled_from([1, 2]),
     dtype=st.sampled_from(["f4", "f8"]),
+    count=st.integers(1, 3),
 )
-def test_any_grid_from_xarray_keeps_its_places(tmp_path_factory, sizes, axes, orders, power, dtype):
+@example(sizes=[5, 4, 3], axes="xyz", orders=[1, -1, 1], power=1, dtype="f4", count=1)
+@example(sizes=[5, 4, 3], axes="xyz", orders=[1, 1, -1], power=2, dtype="f4", count=1)
+@example(sizes=[5, 1, 3], axes="xyz", orders=[-1, 1, 1], power=1, dtype="f8", count=2)
+def test_any_grid_from_xarray_keeps_its_places(
+    tmp_path_factory, sizes, axes, orders, power, dtype, count
+):
     folder = tmp_path_factory.mktemp("grid")
     grid = {
         a: (np.arange(1.0, n + 1) ** power)[::o]
         for a, n, o in zip(axes, sizes, orders, strict=False)
     }
     components = ["uvw"["xyz".index(axis)] for axis in axes]
-    flow = write_flow(folder / "flow.zarr", grid, [*components, "p"], TIMES[:2], dtype)
+    flow = write_flow(folder / "flow.zarr", grid, [*components, "p"], TIMES[:count], dtype)
     for suffix in VTK:
         path = lvmodes.export(folder / "flow.zarr", folder / f"flow.{suffix}").store
         check_snapshots(path, flow, components)

@@ -51,13 +51,9 @@ def encoded(
             advance(1)
 
 
-def interleaved(fields: Sequence[np.ndarray | None], like: np.ndarray) -> np.ndarray:
-    """([z,] y, x, field) in C order, as VTK and MATLAB have it, from fields shaped `like` that.
-
-    None stands for a field of zeros.
-    """
-    block = np.zeros((*like.shape[::-1], len(fields)), like.dtype.newbyteorder("<"))
-    for index, values in enumerate(fields):
-        if values is not None:
-            block[..., index] = values.T
-    return block
+def interleaved(fields: Fields) -> np.ndarray:
+    """([z,] y, x, field) in C order, as VTK and MATLAB have it, from fields over (x, y[, z])."""
+    stacked = np.ascontiguousarray(np.stack(fields, axis=-1))
+    # Moving all the fields of a node as one item is twice as fast.
+    nodes = stacked.view(f"V{stacked.itemsize * len(fields)}")[..., 0]
+    return np.ascontiguousarray(nodes.T)[..., None].view(stacked.dtype)

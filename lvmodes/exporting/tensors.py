@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lvmodes.exporting.series import Fields, Series, Stack, encoded, interleaved
+from lvmodes.exporting.series import Series, Stack, encoded, interleaved
 from lvmodes.readers.tensor import LAYOUT, TIME, VARIABLE, Layout
 
 
@@ -26,11 +26,8 @@ class LargeArray:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Its bytes in Fortran's order, a step at a time."""
-
-        def encode(fields: Fields) -> np.ndarray:
-            return interleaved(fields, fields[0]).ravel()
-
-        return encoded(encode, zip(self.stack.read()), self.stack.count, self.workers)
+        steps = encoded(interleaved, zip(self.stack.read()), self.stack.count, self.workers)
+        return map(np.ravel, steps)
 
 
 def large_arrays(series: Series) -> dict[str, LargeArray]:

@@ -120,8 +120,9 @@ def _unused(name: str, taken: Collection[str]) -> str:
 
 
 def _pack(arrays: dict[str, list[int | None]], fields: Fields) -> dict[str, Packed]:
+    zeros = np.broadcast_to(fields[0].dtype.type(0), fields[0].shape)
     return {
-        name: Packed.of(interleaved([None if i is None else fields[i] for i in parts], fields[0]))
+        name: Packed.of(interleaved([zeros if i is None else fields[i] for i in parts]))
         for name, parts in arrays.items()
     }
 

@@ -19,25 +19,26 @@ def write(series: Series, path: Path) -> None:
     sizes = {"PointData": nodes, "CellData": [size - 1 for size in nodes]}
     # The reader drops an image's flat axes, and can be relied on only if they are the last ones.
     is_image = grid.is_even and bool(nodes) and min(grid.shape[: len(nodes)]) > 1
+    if not is_image:
+        sizes = {place: [math.prod(shape)] for place, shape in sizes.items()}
+    elif count > 1:  # the reader takes a single step for data without time
+        sizes = {place: [1, *shape] for place, shape in sizes.items()}
     with new_hdf5(path) as file:
         root = file.create_group("VTKHDF")
         root.attrs["Version"] = [2, 0]
-        root["Steps/Values"] = series.steps.astype(np.float64)
-        root["Steps"].attrs["NSteps"] = count
         (_describe_image if is_image else _describe_cells)(root, grid)
         groups = {place: root.create_group(place) for place in sizes}
         for index, step in enumerate(packed_steps(series)):
             for place, group in groups.items():
-                chunk = [1, *sizes[place]] if is_image else [math.prod(sizes[place])]
                 for name, array in step[place].items():
-                    one = (*chunk, *[array.components] * (array.components > 1))
+                    one = (*sizes[place], *[array.components] * (array.components > 1))
                     if index == 0:
                         shape = (count * one[0], *one[1:])
                         group.create_dataset(name, shape, array.dtype, chunks=one, compression=1)
-                        if not is_image:
-                            root[f"Steps/{place}Offsets/{name}"] = one[0] * np.arange(count)
                     corner = (index * one[0], *[0] * (len(one) - 1))
                     group[name].id.write_direct_chunk(corner, array.data)
+        if count > 1:
+            _describe_steps(root, series.steps, is_image)
 
 
 def _describe_image(root: Any, grid: Grid) -> None:
@@ -61,8 +62,16 @@ def _describe_cells(root: Any, grid: Grid) -> None:
     root["Connectivity"], root["NumberOfConnectivityIds"] = connectivity.ravel(), [cells * width]
     root["Types"], root["NumberOfCells"] = np.full(cells, _CELL_TYPES[width], np.uint8), [cells]
     root["Offsets"] = width * np.arange(cells + 1)
-    steps = root["Steps"]
-    zeros = np.zeros(steps.attrs["NSteps"], np.int64)
-    steps["NumberOfParts"] = zeros + 1
+
+
+def _describe_steps(root: Any, values: np.ndarray, is_image: bool) -> None:
+    steps, numbers = root.create_group("Steps"), np.arange(len(values))
+    steps.attrs["NSteps"], steps["Values"] = len(values), values
+    if is_image:
+        return
+    steps["NumberOfParts"] = np.ones_like(numbers)
     for name in ("Part", "Point", "Cell", "ConnectivityId"):
-        steps[f"{name}Offsets"] = zeros
+        steps[f"{name}Offsets"] = np.zeros_like(numbers)
+    for place in ("PointData", "CellData"):
+        for name, dataset in root[place].items():
+            steps[f"{place}Offsets/{name}"] = dataset.chunks[0] * numbers
