@@ -128,7 +128,7 @@ def test_the_piv_jet_has_pydmds_eigenvalues_modes_and_optimal_fit(tmp_path, shar
     fields = {"u": velocity[..., 0], "v": velocity[..., 1]}
     store = write_snapshots(tmp_path / "jet.zarr", fields, times)
     found, matrix = lvmodes.dmd(store, rank=20, delay=delay), as_matrix(load(store), "uv").T
-    options = {"svd_rank": 20, "exact": True, "opt": True}
+    options = {"svd_rank": 20, "exact": delay == 1, "opt": True}
     peer = pydmd.HODMD(d=delay, svd_rank_extra=-1, **options) if delay > 1 else pydmd.DMD(**options)
     order = matched(found.eigenvalues, peer.fit(matrix).eigs)
     assert found.eigenvalues == pytest.approx(peer.eigs[order], abs=1e-8)
@@ -212,12 +212,14 @@ def test_reconstruct_keeps_pairs_whole_and_evaluates_at_other_times(cli):
         lvmodes.reconstruct(found, far)
 
 
-def test_modes_that_cancel_are_pointed_out(tmp_path):
-    # Two decays whose difference is the flow.
-    series = np.exp(-np.outer(TIMES - START, [1, 1.02])) @ [[1, 0.002], [-1, 0]]
-    found = lvmodes.dmd(write_matrix(tmp_path / "flow.zarr", series @ SHAPES[:2], SHAPE))
+def test_modes_that_cancel_are_pointed_out_and_their_rounding_is_counted(tmp_path):
+    # A ramp is the difference of two huge exponentials.
+    ramp = (SHAPES[0] + np.outer(TIMES - START, SHAPES[1])).astype(np.float32)
+    found = lvmodes.dmd(write_matrix(tmp_path / "flow.zarr", ramp, SHAPE))
     assert "cancel" in found.notes[0]
-    assert lvmodes.reconstruct(found).rrmse["all"] < 0.01
+    rebuilt = lvmodes.reconstruct(found).rrmse["all"]
+    assert 1e-3 < rebuilt < 0.5
+    assert found.rrmse["all"] == pytest.approx(rebuilt, rel=0.5)
 
 
 def test_uneven_times_are_refused_with_the_place_of_the_gap(cli):

@@ -1,7 +1,7 @@
 """Dynamic mode decomposition of POD coefficients: c_k = sum_j b_j phi_j lambda_j^k.
 
-Exact DMD (Tu et al. 2014) of d snapshots stacked, which for d > 1 is higher-order DMD (Le Clainche
-and Vega 2017). The POD basis is orthonormal, so norms of coefficients are norms of fields.
+Exact DMD, or with d > 1 snapshots stacked, Le Clainche and Vega's higher-order DMD. The POD basis
+is orthonormal, so norms of coefficients are norms of fields.
 
 A conjugate pair becomes two real unit modes m1 and m2, with chronos c1 and c2:
 phi = (m1 + i m2) / sqrt(2), and c1 - i c2 turns and grows as lambda^k.
@@ -21,6 +21,7 @@ from lvmodes.modal.pod import Truncation, decompose
 _VANISHING = 1e-7
 # Penalises terms by about their float32 rounding, so that huge ones cannot win by cancelling.
 _RIDGE = 1e-13
+_ROUNDING = 4e-8  # the RMS relative error of a product of two numbers rounded to float32
 # Errors are summed as squares in float32, which ends at 3e38.
 _LARGEST_CHRONOS = 1e15
 
@@ -68,7 +69,9 @@ def fit_dynamics(
     basis = decompose(stacked, truncation)
     weights = basis.weights[:, :steps]
     eigenvalues, vectors = np.linalg.eig((weights @ basis.chronos[1:]).T)
-    shapes = (vectors.T @ (weights @ coefficients[1 : steps + 1])).astype(complex)
+    # Exact DMD's modes are Y V S^-1 w. Those of higher-order DMD are the first snapshot of U w.
+    first = int(delay == 1)
+    shapes = (vectors.T @ (weights @ coefficients[first : first + steps])).astype(complex)
     norms = np.linalg.norm(shapes, axis=1)
     kept = (np.abs(eigenvalues) > _VANISHING) & (norms > 0)
     if not kept.any():
@@ -80,6 +83,18 @@ def fit_dynamics(
         at_noise_floor=basis.at_noise_floor,
         interpolates=len(weights) == steps,
     )
+
+
+def rebuilt_error(
+    moments: Moments, quantity: str, chronos: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """|Z_k - chronos[k] @ weights @ Z|^2, plus the expected rounding of that sum in float32.
+
+    The rounding shows only where modes cancel, but can then be all of the error.
+    """
+    rows = np.pad(weights, [(0, 0), (0, moments.centring.count)])
+    energies = np.einsum("rk,kr->r", rows, moments.grams[quantity].times(rows.T)).clip(min=0)
+    return moments.residual(quantity, chronos, weights) + _ROUNDING**2 * chronos**2 @ energies
 
 
 def partners(eigenvalues: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from lvmodes.errors import DataError, UsageError, about
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
-from lvmodes.modal.dmd import Dynamics, first_truncation, fit_dynamics
+from lvmodes.modal.dmd import Dynamics, first_truncation, fit_dynamics, rebuilt_error
 from lvmodes.modal.pod import DEFAULT_TOLERANCE, Truncation, decompose
 from lvmodes.modal.sampling import check_period, even_step
 from lvmodes.modal.scores import score
@@ -187,7 +187,7 @@ def _write(
     per_mode = dict(zip(_PER_MODE, columns, strict=True))
     for name, values in per_mode.items():
         draft.put(name, ["mode"], values)
-    errors = {name: moments.residual(name, found.chronos, weights) for name in basis.scales}
+    errors = {name: rebuilt_error(moments, name, found.chronos, weights) for name in basis.scales}
     sums = stream.error_sums(moments, errors, ghost_errors, basis.scales, period)
     return {name: values.tolist() for name, values in per_mode.items()} | {
         "period": period,

@@ -11,7 +11,7 @@ def main(store, output, rank, delay):
     source = zarr.open_group(store, mode="r")
     count = source["u"].shape[0]
     matrix = np.hstack([source[name][:].reshape(count, -1) for name in "uvw"]).T  # float32
-    options = {"svd_rank": rank, "exact": True, "opt": True}
+    options = {"svd_rank": rank, "exact": delay == 1, "opt": True}
     found = HODMD(d=delay, svd_rank_extra=-1, **options) if delay > 1 else DMD(**options)
     found.fit(matrix)
     group = zarr.open_group(output, mode="w")
