@@ -1,9 +1,5 @@
 """`export`, read back with VTK, NumPy, SciPy, h5py and `import`."""
 
-import resource
-import subprocess
-import sys
-import tracemalloc
 from xml.etree import ElementTree
 
 import h5py
@@ -14,40 +10,18 @@ import scipy.io
 import xarray
 from hypothesis import example, given
 from hypothesis import strategies as st
-from stores import load, write_snapshots
+from stores import load
 from vtk_files import at_points, read_series
 from vtkmodules.vtkFiltersGeometry import vtkGeometryFilter
+from walled_noise import BOX, PLANE, TIMES, VTK, write_flow, write_own
 
 import lvmodes
-from lvmodes import DataError, UsageError
-
-TIMES = [0.5, 0.75, 1.0, 1.25, 1.5, 1.75]
-BOX = {"x": np.linspace(-1, 2, 7), "y": np.linspace(3, 4, 5), "z": np.linspace(-9, -1, 4)}
-PLANE = {axis: BOX[axis] for axis in "xy"}
-VTK = ["vtkhdf", "pvd"]
-
-
-def write_flow(path, coordinates, names="uvwp", times=TIMES, dtype="f4"):
-    """Noise behind a wall that moves along the last node but one of the first axis."""
-    rng, shape = np.random.default_rng(0), (len(times), *map(len, coordinates.values()))
-    mask = np.ones(shape, bool)
-    mask[:, 2:][:, -1:] = mask[1::2, 2:][:, -2:] = False
-    arrays = {name: (rng.uniform(1, 2, shape) * mask).astype(dtype) for name in names}
-    dims = ("time", *coordinates)
-    data = {name: (dims, values) for name, values in (arrays | {"mask": mask}).items()}
-    dataset = xarray.Dataset(data, {"time": times, **coordinates})
-    dataset.transpose(*dims[::-1]).to_zarr(path, consolidated=False)
-    return dataset
+from lvmodes import UsageError
 
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):
-    """A 3D store that lvmodes wrote, from raw.npz beside it."""
-    folder = tmp_path_factory.mktemp("own")
-    flow = write_flow(folder / "flow.zarr", BOX)
-    fields = {name: flow[name].where(flow["mask"]) for name in "uvwp"}
-    np.savez(folder / "raw.npz", time=TIMES, **BOX, **fields)
-    return lvmodes.import_(folder / "raw.npz", folder / "own.zarr", axes="t,x,y,z").store
+    return write_own(tmp_path_factory.mktemp("own"))
 
 
 def read_arrays(path):
@@ -245,92 +219,3 @@ def test_the_latents_of_dense_networks_are_tables(tmp_path):
     arrays = read_arrays(lvmodes.export(model, tmp_path / "b.mat", mat73=True).store)
     assert np.array_equal(np.moveaxis(arrays["modes"], -1, 0), load(model.store)["modes"])
     assert arrays["live"].dtype == np.uint8
-
-
-@pytest.mark.parametrize("suffix", [*VTK, "npz", "mat"])
-def test_a_rerun_is_safe_and_only_force_replaces(tmp_path, own, suffix):
-    path = tmp_path / f"out.{suffix}"
-    path.write_text("mine")
-    with pytest.raises(UsageError, match="--force"):
-        lvmodes.export(own, path)
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "mine")
-    assert not lvmodes.export(own, path, force=True).reused
-    first = path.stat().st_ino
-    assert lvmodes.export(own, path, workers=1).reused
-    assert path.stat().st_ino == first
-    with pytest.raises(UsageError, match="--force"):
-        lvmodes.export(own, path, fields="p")
-    assert not lvmodes.export(own, path, fields="p", force=True).reused
-    assert path.exists()
-    assert lvmodes.export(own, path, fields="p").reused
-
-
-def test_even_force_spares_inputs_stores_and_added_files(tmp_path, own):
-    model, raw = lvmodes.pod(own), own.with_name("raw.npz")
-    before = raw.read_bytes()
-    for store, path in [(own, raw), (model, raw), (own, own / "u" / "out.npz")]:
-        with pytest.raises(UsageError, match="Choose another -o"):
-            lvmodes.export(store, path, force=True)
-    assert raw.read_bytes() == before
-    lvmodes.export(own, tmp_path / "out.pvd")
-    (notes := tmp_path / "out_steps" / "notes.txt").touch()
-    with pytest.raises(UsageError, match="did not write"):
-        lvmodes.export(own, tmp_path / "out.pvd", fields="p", force=True)
-    assert notes.exists()
-
-
-@pytest.mark.parametrize("suffix", [*VTK, "npz", "mat"])
-def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, own, suffix):
-    (path := tmp_path / f"out.{suffix}").write_text("old")
-    done = subprocess.run(
-        [sys.executable, "-Bm", "lvmodes", "export", own, "-o", path, "--force"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1), done.stderr
-    assert "cannot be written" in done.stderr
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
-
-
-def test_a_damaged_chunk_is_an_error_and_leaves_no_file(cli, own):
-    store = lvmodes.import_(own.with_name("raw.npz"), cli.folder / "a.zarr", axes="t,x,y,z").store
-    chunk = store / "v" / "c.4.0.0.0"
-    chunk.write_bytes(chunk.read_bytes()[:-9] + b"damaged!!")
-    assert "c.4.0.0.0 fails its checksum" in cli.error("export", "a.zarr")
-    assert list(cli.folder.iterdir()) == [store]
-
-
-@pytest.mark.parametrize(
-    ("name", "options", "cause"),
-    [
-        ("out.vtk", {}, "ends in .vtkhdf"),
-        ("out.csv", {}, "chronos of a modal store"),
-        ("out.npz", {"mat73": True}, "ends in .mat"),
-        ("out.npz", {"latent": True}, "no latents"),
-        ("out.npz", {"fields": "q"}, "no field q"),
-    ],
-)
-def test_a_wrong_call_is_explained(tmp_path, own, name, options, cause):
-    with pytest.raises(lvmodes.LvmodesError, match=cause):
-        lvmodes.export(own, tmp_path / name, **options)
-
-
-def test_repeated_coordinates_are_refused(tmp_path):
-    write_flow(tmp_path / "flow.zarr", PLANE | {"y": [0, 1, 1]})
-    with pytest.raises(DataError, match="repeated"):
-        lvmodes.export(tmp_path / "flow.zarr")
-
-
-def test_memory_is_flat_in_the_number_of_snapshots(tmp_path):
-    peaks = {}
-    for count in (8, 32):
-        values = np.ones((count, 64, 64, 32), np.float32)
-        encoding = {"p": {"chunks": (2, 64, 64, 32)}}
-        store = write_snapshots(tmp_path / f"{count}.zarr", {"p": values}, encoding=encoding)
-        for suffix in ("vtkhdf", "pvd", "npz", "mat", "73.mat"):
-            tracemalloc.start()
-            lvmodes.export(store, tmp_path / f"{count}.{suffix}", mat73="73" in suffix, workers=1)
-            peaks[count, suffix] = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            assert peaks[count, suffix] < peaks[8, suffix] + values[:4].nbytes
