@@ -13,7 +13,7 @@ def main(store, output, rank, delay):
     matrix = np.hstack(
         [source[name][:].reshape(count, -1) for name in "uvw" if name in source]
     ).T  # float32
-    options = {"svd_rank": rank, "exact": True, "opt": True}
+    options = {"svd_rank": rank, "exact": delay == 1, "opt": True}
     found = HODMD(d=delay, svd_rank_extra=-1, **options) if delay > 1 else DMD(**options)
     found.fit(matrix)
     group = zarr.open_group(output, mode="w")
