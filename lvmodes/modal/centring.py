@@ -37,6 +37,11 @@ class Centring:
         return cls(membership, averaging)
 
     @classmethod
+    def by_phase(cls, times: np.ndarray, train: int, period: float | None) -> "Centring | None":
+        """Average by the nearest phase. None without a period, or if a phase is never trained."""
+        return cls.of_groups(phase_numbers(times, period)[0], train) if period else None
+
+    @classmethod
     def named(cls, center: str, times: np.ndarray, train: int, period: float | None) -> "Centring":
         """The centring that `--center` names, fitted to the first `train` snapshots."""
         if center not in CENTERS:

@@ -6,7 +6,6 @@ import numpy as np
 
 from lvmodes.modal.centring import Centring
 from lvmodes.modal.gram import Gram
-from lvmodes.modal.sampling import phase_numbers
 from lvmodes.modal.scores import Baselines
 
 
@@ -58,7 +57,7 @@ class Moments:
     def baselines(self, quantity: str, times: np.ndarray, period: float | None) -> Baselines:
         """The errors of predicting each snapshot by 0, the training mean and the phase mean."""
         mean = Centring.named("mean", times, self.train, period)
-        phase = Centring.of_groups(phase_numbers(times, period)[0], self.train) if period else None
+        phase = Centring.by_phase(times, self.train, period)
         return Baselines(
             self.energy(quantity),
             self._distance_to_centres(quantity, mean),

@@ -33,6 +33,7 @@ class Stored(NamedTuple):
     shape: tuple[int, ...]
     read: Callable[[Cuts], np.ndarray]  # a slice for each axis
     whole_only: bool = False  # reading any part loads all of it
+    outer_axis: int | None = None  # one index of this axis is one stretch of the file
 
     def whole(self) -> np.ndarray:
         return self.read((slice(None),) * len(self.shape))
@@ -87,7 +88,7 @@ def _from_npy(header: IO[bytes], place: Callable[[], tuple[IO[bytes], int]]) -> 
         _copy(part, values, mapped)
         return values.T if fortran else values
 
-    return Stored(shape, read)
+    return Stored(shape, read, outer_axis=len(shape) - 1 if fortran else 0)
 
 
 def _copy(source: np.ndarray, target: np.ndarray, mapped: mmap.mmap) -> None:
@@ -167,9 +168,12 @@ def _from_hdf5(path: Path, stack: ExitStack, matlab: bool) -> dict[str, Stored |
     def add(name: str, item: h5py.HLObject) -> None:
         if isinstance(item, h5py.Dataset) and item.dtype.kind in "fiub" and name[0] != "#":
             if matlab or "MATLAB_class" in item.attrs:
-                found[name] = Stored(item.shape[::-1], lambda cuts: item[cuts[::-1]].T)
+                array = Stored(item.shape[::-1], lambda cuts: item[cuts[::-1]].T)
+                outer = item.ndim - 1
             else:
-                found[name] = Stored(item.shape, lambda cuts: np.asarray(item[cuts]))
+                array, outer = Stored(item.shape, lambda cuts: np.asarray(item[cuts])), 0
+            layered = not item.chunks or item.chunks[0] == 1
+            found[name] = array._replace(outer_axis=outer) if layered else array
 
     stack.enter_context(h5py.File(path, "r", locking=False)).visititems(add)
     return found

@@ -1,5 +1,6 @@
 """A series of files of gridded arrays, one after another in time."""
 
+import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -8,12 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
+from lvmodes.parallel import ordered_map
 from lvmodes.readers.array_files import open_arrays
 from lvmodes.readers.file_names import places_in_series
 from lvmodes.readers.tensor import TIME, Tensor
 from lvmodes.spacing import odd_gaps
 
-Batch = list[tuple[int, list[np.ndarray]]]  # the number of each snapshot, and its variables
+_CACHED_VALUES, _READ_VALUES = 1 << 16, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class GriddedSeries:
             self.arrays, self.axes, self.whole_bytes = first.names, first.axes, first.whole_bytes
             self.fields, self._space = first.fields(settings.fields), first.space
             nodes, dt = self._nodes(first), settings.dt or first.scalar("dt")
+            # A stored period belongs to the stored times.
+            self.period = settings.period or (None if settings.dt else first.scalar("period"))
         # An axis that runs backwards, like the rows of an image, is turned round.
         self._turns = tuple(slice(None, None, 1 if v[0] <= v[-1] else -1) for v in nodes.values())
         self.coordinates = {axis: np.sort(values) for axis, values in nodes.items()}
@@ -63,18 +67,25 @@ class GriddedSeries:
     def file_of(self, index: int) -> Path:
         return self.files[np.searchsorted(self._starts, index, side="right") - 1]
 
-    def batches(self, size: int, done: Collection[int]) -> Iterator[Batch]:
-        """The snapshots that are not `done`, read up to `size` at a time."""
+    def snapshots(
+        self, most: int, done: Collection[int], workers: int
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """The number and the variables of each snapshot that is not `done`.
+
+        From a file that interleaves them, up to `most` are read at a time.
+        """
         for file, first, end in zip(self.files, self._starts, self._starts[1:], strict=False):
             with self._opened(file) as tensor:
+                step = math.prod(self._space.values()) * len(self.fields)
+                size = min(most, -(-_READ_VALUES // step)) if tensor.reads_steps_singly else most
                 for start in range(first, end, size):
                     if wanted := [i for i in range(start, min(start + size, end)) if i not in done]:
                         variables = tensor.read(slice(start - first, start - first + size))
-                        batch = [
-                            (i, [v[i - start][self._turns] for v in variables]) for i in wanted
-                        ]
+                        if not tensor.reads_steps_singly:
+                            variables = list(ordered_map(in_c_order, variables, workers))
+                        for i in wanted:
+                            yield i, [v[i - start][self._turns] for v in variables]
                         del variables
-                        yield batch
 
     @contextmanager
     def _opened(self, file: Path) -> Iterator[Tensor]:
@@ -114,6 +125,17 @@ class GriddedSeries:
                 f"{tensor.path} and {first} differ in their grid or their fields. Give the files "
                 "of one series."
             )
+
+
+def in_c_order(values: np.ndarray) -> np.ndarray:
+    """`values` with their last axis contiguous. A copy is made in planes that stay in the cache."""
+    if values.strides[-1] == values.itemsize:
+        return values
+    ordered = np.empty(values.shape, values.dtype)
+    rows = max(_CACHED_VALUES * values.shape[-2] // values.size, 1)
+    for start in range(0, values.shape[-2], rows):
+        ordered[..., start : start + rows, :] = values[..., start : start + rows, :]
+    return ordered
 
 
 def _by_name(

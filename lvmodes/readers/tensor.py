@@ -109,6 +109,12 @@ class Tensor:
         """What its format makes any read load."""
         return sum(8 * math.prod(array.shape) for array in self._arrays if array.whole_only)
 
+    @property
+    def reads_steps_singly(self) -> bool:
+        """Whether one snapshot can be read without a pass over the others."""
+        outer = {array.outer_axis for array in self._arrays}
+        return TIME not in self.axes or outer == {self.axes.index(TIME)}
+
     def fields(self, wanted: str | Sequence[str] | None) -> list[str]:
         """The store's name for each variable."""
         count, dimension = self.sizes[VARIABLE] * len(self.names), len(self.space)

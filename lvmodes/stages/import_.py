@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from lvmodes.parallel import ordered_map
 from lvmodes.progress import track
 from lvmodes.readers.array_files import SUFFIXES
 from lvmodes.readers.file_names import common_name, expand, numeric_order
-from lvmodes.readers.gridded import GriddedSeries, ImportSettings
+from lvmodes.readers.gridded import GriddedSeries, ImportSettings, in_c_order
 from lvmodes.readers.tensor import parse_axes
 from lvmodes.resources import Resources
 from lvmodes.stages.naming import beside, setting_tags
@@ -109,34 +111,32 @@ def _write(draft: Draft, series: GriddedSeries, resources: Resources) -> Record:
         remedy="save it in parts, or in another format than MATLAB's before 7.3",
     )
     spare = resources.array_memory - 2 * workers * each
-    batch_size = max(min(spare // 3, max(_BATCH_BYTES, spare // 8)) // each, 1)
-    writer = None
+    batch_size = max(min(spare // 4, max(_BATCH_BYTES, spare // 8)) // each, 1)
+    missing = series.snapshots(batch_size, set(facts), workers)
+    first = list(islice(missing, 1))
+    fluid = sum(np.count_nonzero(~np.isnan(variables[0])) for _, variables in first)
+    draft.require_space(len(times) * 4 * len(fields) * int(fluid), "import fewer files")
+    writer = SnapshotWriter(draft, times, coordinates, fields)
+    missing = chain(iter(first), missing)
+    del first  # it would keep its whole batch in memory
 
     def write_one(numbered: tuple[int, list[np.ndarray]]) -> tuple[int, Record]:
-        assert writer is not None
         index, variables = numbered
         values, mask, known = _masked(series, index, variables)
         writer.write(index, values, mask, known)
         return index, known
 
     with track("Importing", len(times) - len(facts)) as advance:
-        for batch in series.batches(batch_size, done=set(facts)):
-            if writer is None:
-                fluid = int(np.count_nonzero(~np.isnan(batch[0][1][0])))
-                draft.require_space(len(times) * (4 * len(fields) * fluid), "import fewer files")
-                writer = SnapshotWriter(draft, times, coordinates, fields)
-            facts |= dict(ordered_map(write_one, batch, workers))
-            advance(len(batch))
-            batch.clear()
-    if writer is None:  # a run that was stopped had written them all
-        SnapshotWriter(draft, times, coordinates, fields)
+        for index, known in ordered_map(write_one, missing, workers):
+            facts[index] = known
+            advance(1)
     limits = np.array([facts[index]["ranges"] for index in range(len(times))])
     return {
         "fields": fields,
         "ranges": {name: [limits[:, i].min(), limits[:, i].max()] for i, name in enumerate(fields)},
         "times": times.tolist(),
         "time_is_step": series.time_is_step,
-        "period": series.settings.period,
+        "period": series.period if 0 < (series.period or 0) < np.inf else None,
         "shape": [len(axis) for axis in coordinates.values()],
         "bounds": [end for axis in coordinates.values() for end in axis[[0, -1]].tolist()],
         "spacing": [np.ptp(axis) / max(len(axis) - 1, 1) for axis in coordinates.values()],
@@ -155,17 +155,14 @@ def _masked(
     with np.errstate(over="ignore"):
         for name, variable in zip(series.fields, variables, strict=True):
             factor = scale if name in VELOCITY else 1.0
-            fields[name] = np.multiply(variable, factor, np.empty(variable.shape, np.float32))
-    mask = ~np.logical_or.reduce([np.isnan(values) for values in fields.values()])
-    ranges = []
+            fields[name] = np.empty(variable.shape, np.float32)
+            np.multiply(in_c_order(variable), factor, fields[name])
+    ghosts = reduce(np.logical_or, map(np.isnan, fields.values()))
+    mask, ranges = ~ghosts, []
     for values in fields.values():
-        np.copyto(values, 0, where=~mask)
-        ranges.append(
-            [
-                float(values.min(initial=np.inf, where=mask)),
-                float(values.max(initial=-np.inf, where=mask)),
-            ]
-        )
+        fluid = values[mask]
+        ranges.append([float(fluid.min(initial=np.inf)), float(fluid.max(initial=-np.inf))])
+        np.copyto(values, 0, where=ghosts)
     if not np.isfinite(ranges).all():
         fault = "infinite values" if mask.any() else "only NaN"
         raise DataError(

@@ -1,9 +1,11 @@
 """A modal store as a function: snapshots to chronos, and chronos back to snapshots."""
 
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +25,7 @@ class Model(ABC):
     frozen: np.ndarray  # (r,): the value of each chronos that leaves its mode out
     held_bytes: int  # the memory that the model takes
     snapshot_bytes = 0  # and that which it needs for each snapshot that it is given at once
+    concurrent = False  # several threads may use it, and a few snapshots at a time are enough
 
     @abstractmethod
     def encode(self, fluctuations: np.ndarray) -> np.ndarray:
@@ -40,7 +43,7 @@ class Basis:
         self._array, member = array, 4 * math.prod(array.shape[1:])
         self._at_once = int(np.clip(room // member, 1, array.shape[0]))
         self._kept = array.read() if self._at_once == array.shape[0] else None
-        self.held_bytes = self._at_once * member
+        self.held_bytes, self.held = self._at_once * member, self._kept is not None
 
     def project(self, fields: np.ndarray) -> np.ndarray:
         """The (n, m) inner products with n sets of fields."""
@@ -49,10 +52,8 @@ class Basis:
 
     def combine(self, amplitudes: np.ndarray) -> np.ndarray:
         """The n sums of the members with (n, m) weights."""
-        total = np.zeros((len(amplitudes), math.prod(self._array.shape[1:])), np.float32)
-        for cut, members in self._parts():
-            total += amplitudes[:, cut].astype(np.float32) @ members
-        return total.reshape(-1, *self._array.shape[1:])
+        sums = (amplitudes[:, cut].astype(np.float32) @ members for cut, members in self._parts())
+        return reduce(operator.iadd, sums).reshape(-1, *self._array.shape[1:])
 
     def _parts(self) -> Iterator[tuple[slice, np.ndarray]]:
         for start in range(0, self._array.shape[0], self._at_once):
@@ -65,6 +66,7 @@ class PodModel(Model):
     def __init__(self, arrays: Arrays, room: int) -> None:
         self._modes = Basis(arrays["modes"], room)
         self.frozen, self.held_bytes = np.zeros(arrays["modes"].shape[0]), self._modes.held_bytes
+        self.concurrent = self._modes.held
 
     def encode(self, fluctuations: np.ndarray) -> np.ndarray:
         return self._modes.project(fluctuations)
@@ -80,14 +82,15 @@ class Centres:
     array: StoredArray | None = None
     phases: np.ndarray | None = None  # (K,): each snapshot's member of `array`, if it has members
 
-    def blocks(self, cuts: list[slice]) -> Iterator[np.ndarray]:
-        """For each cut of the snapshots, an array that broadcasts against them."""
+    @cached_property
+    def _mean(self) -> np.ndarray | None:
+        return self.array.read() if self.array else None
+
+    def of(self, cut: slice) -> np.ndarray | None:
+        """For a cut of the snapshots, an array that broadcasts against them."""
         if self.array is None or self.phases is None:
-            centre = np.zeros((), np.float32) if self.array is None else self.array.read()
-            yield from (centre for _ in cuts)
-        else:
-            for cut in cuts:
-                yield np.vstack([self.array.read((slice(p, p + 1),)) for p in self.phases[cut]])
+            return self._mean
+        return np.vstack([self.array.read((slice(p, p + 1),)) for p in self.phases[cut]])
 
 
 def _products(rows: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """`lvmodes reconstruct`: fields from the modes of a modal store, or from an operator."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,16 +12,15 @@ from threadpoolctl import threadpool_limits
 
 from lvmodes.errors import DataError, UsageError
 from lvmodes.fields import quantity_of
-from lvmodes.modal.centring import Centring
 from lvmodes.modal.scores import Scores, score
 from lvmodes.modal.splits import Split
 from lvmodes.resources import Resources
 from lvmodes.stages.dynamics import chronos_for, whole_pairs
 from lvmodes.stages.models import Centres, Model, PodModel
 from lvmodes.stages.naming import beside
-from lvmodes.stages.rebuilding import Rebuilder, Sink
+from lvmodes.stages.rebuilding import Rebuilder, Row, Sink
 from lvmodes.stages.results import ScoredResult
-from lvmodes.stages.streaming import SlabStream
+from lvmodes.stages.scoring import baselines_of, error_sums
 from lvmodes.store import snapshots
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
@@ -121,6 +120,8 @@ def reconstruct(
 
     def write(draft: Draft) -> Record:
         chronos, caveats = chronos_for(saved, None if own else source)
+        if own and chronos is None:  # the snapshots would encode to these again
+            chronos = saved.chronos
         with _opened(saved, device, resources) as (function, budget):
             scales = dict(zip(saved.fields, saved.scales.tolist(), strict=True))
             kept = np.isin(np.arange(1, saved.rank + 1), chosen)
@@ -151,10 +152,11 @@ def _write(
     draft.require_space(size * fluid_share, "rebuild fewer snapshots")
     writer = SnapshotWriter(draft, times, saved.coordinates, saved.fields)
 
-    def sink(first: int, values: np.ndarray, masks: np.ndarray) -> None:
-        for index, (fields, mask) in enumerate(zip(values, masks, strict=True), first):
-            fluid = np.where(mask, fields, np.float32(0))
-            writer.write(index, dict(zip(saved.fields, fluid, strict=True)), mask, None)
+    done = draft.logged()
+
+    def sink(index: int, values: np.ndarray, mask: np.ndarray, row: Row) -> None:
+        np.copyto(values, 0, where=~mask)
+        writer.write(index, dict(zip(saved.fields, values, strict=True)), mask, row)
 
     period = saved.results["period"] if own or source is None else source.period
     results: Record = {
@@ -164,7 +166,7 @@ def _write(
         "notes": [],
     }
     if source is None:
-        rebuilder.expand(saved.chronos, sink)
+        rebuilder.expand(saved.chronos, sink, done)
         return results | {
             "time_is_step": saved.results["time_is_step"],
             "scores": saved.results["scores"] if np.all(rebuilder.kept) else {},
@@ -174,22 +176,26 @@ def _write(
             ],
         }
     split = Split(*saved.results["split"]) if own else Split(len(times))
-    scores = _measure(rebuilder, source, split, period, sink)
+    scores = _measure(rebuilder, source, split, period, sink, done)
     return results | {"time_is_step": source.time_is_step, "scores": scores}
 
 
 def _measure(
-    rebuilder: Rebuilder, source: Snapshots, split: Split, period: float | None, sink: Sink
+    rebuilder: Rebuilder,
+    source: Snapshots,
+    split: Split,
+    period: float | None,
+    sink: Sink,
+    done: Mapping[int, Row],
 ) -> Scores:
-    centring = Centring.named("mean", source.times, split.train, period)
-    budget, held = rebuilder.resources, rebuilder.model.held_bytes
-    beside_model = replace(budget, memory=max(budget.memory - held, 1))
-    stream = SlabStream(source, list(rebuilder.scales), centring, beside_model)
-    rebuilder = replace(rebuilder, resources=replace(budget, memory=stream.spare.memory + held))
-    moments = stream.moments(split.train)
-    _, errors, ghost_errors = rebuilder.apply(source, sink)
+    fields, budget = list(rebuilder.scales), rebuilder.resources
+    held = source.hold(fields, (budget.array_memory - rebuilder.model.held_bytes) // 2)
+    budget = replace(budget, memory=budget.memory - held)
+    spare = replace(budget, memory=max(budget.memory - rebuilder.model.held_bytes, 1))
+    baselines = baselines_of(source, fields, split, period, spare)
+    _, errors, ghost_errors = replace(rebuilder, resources=budget).apply(source, sink, done)
     scales = {quantity_of(field): scale for field, scale in rebuilder.scales.items()}
-    return score(stream.error_sums(moments, errors, ghost_errors, scales, period), split)
+    return score(error_sums(source, fields, errors, ghost_errors, baselines, scales), split)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from lvmodes.modal.scores import ErrorSums
 from lvmodes.parallel import Crew
 from lvmodes.progress import track
 from lvmodes.resources import Resources
+from lvmodes.stages.scoring import error_sums, not_finite
 from lvmodes.stopping import Stopped, notice_of_stop
 from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.store.snapshots import Snapshots
@@ -159,17 +160,8 @@ class SlabStream:
         period: float | None,
     ) -> dict[str, ErrorSums]:
         """Set each quantity's errors, one per snapshot, beside their baselines, for `score`."""
-        quantities = list(map(quantity_of, self.fields))
-        return {
-            quantity: ErrorSums(
-                errors[quantity],
-                ghost_errors[quantity],
-                moments.baselines(quantity, self.source.times, period),
-                math.prod(self.source.shape) * quantities.count(quantity),
-                scale,
-            )
-            for quantity, scale in scales.items()
-        }
+        baselines = {name: moments.baselines(name, self.source.times, period) for name in scales}
+        return error_sums(self.source, self.fields, errors, ghost_errors, baselines, scales)
 
     def _products(self, slab: int) -> "_Sums":
         grams: dict[str, Gram] = {}
@@ -178,11 +170,7 @@ class SlabStream:
             with np.errstate(invalid="ignore"):
                 gram = self._gram.of(values, self.centring)
             if not np.isfinite(gram.diagonal()).all():
-                time = self.source.times[np.isfinite(values).all(axis=1).argmin()]
-                raise DataError(
-                    f"{self.source.path}: {field} is NaN or infinite in the fluid at time "
-                    f"{time:g}. Repair those values, or set the mask to false there."
-                )
+                raise not_finite(self.source, field, values)
             _accumulate(grams, quantity_of(field), gram)
         fluid_nodes = [np.count_nonzero(snapshot) for snapshot in self.mask(slab)]
         return _Sums(np.array(fluid_nodes, np.float64), grams, slabs=1)
