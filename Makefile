@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/lvmodes demo
@@ -23,6 +23,9 @@ bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/autoencoders.py
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench]'
 	$(BIN)/python tests/benchmarks/diano.py
+
+gpu: $(INSTALLED)
+	$(BIN)/python tests/benchmarks/gpu.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

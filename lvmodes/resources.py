@@ -24,13 +24,23 @@ class Resources:
     memory: int
 
     @classmethod
-    def granted(cls, workers: int | None = None, memory: int | str | None = None) -> "Resources":
-        """What the user asked for, else the tightest of affinity, cgroup and SLURM limits."""
+    def granted(
+        cls,
+        workers: int | None = None,
+        memory: int | str | None = None,
+        *,
+        tasks: int = 1,
+        ranks: int = 1,
+    ) -> "Resources":
+        """What the user asked for, else the tightest of affinity, cgroup and SLURM limits.
+
+        Those are shared by `tasks` of srun on this node, and by the `ranks` that run in each.
+        """
         if workers is not None and workers < 1:
             raise UsageError(f"--workers must be at least 1, not {workers}.")
         return cls(
-            _granted_cores() if workers is None else int(workers),
-            _granted_memory() if memory is None else parse_size(str(memory)),
+            max(_granted_cores(tasks) // ranks, 1) if workers is None else int(workers),
+            _granted_memory(tasks) // ranks if memory is None else parse_size(str(memory)),
         )
 
     @property
@@ -70,26 +80,33 @@ def format_size(size: float) -> str:
     return f"{size / 1000**power:.3g} {_PREFIXES[power - 1] if power else ''}B"
 
 
-def _granted_cores() -> int:
+def _granted_cores(tasks: int) -> int:
+    """Of one task. srun may have bound it to cores of its own, so the affinity is not divided."""
     has_affinity = hasattr(os, "sched_getaffinity")
     limits = [len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1]
-    if slurm := _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE"):
+    if slurm := _slurm_cores(tasks):
         limits.append(slurm)
     for folder in _cgroups("cpu"):
         quota = _numbers(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2:
-            limits.append(math.ceil(quota[0] / quota[1]))
+            limits.append(math.ceil(quota[0] / quota[1]) // tasks)
     return min(limits)
 
 
-def _granted_memory() -> int:
+def _granted_memory(tasks: int) -> int:
+    """Of one task."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    per_cpu = _slurm("MEM_PER_CPU") * (_slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE") or 1)
-    if mebibytes := _slurm("MEM_PER_NODE") or per_cpu:
+    per_task = _slurm("MEM_PER_CPU") * (_slurm_cores(tasks) or 1)
+    if mebibytes := _slurm("MEM_PER_NODE") or per_task * tasks:
         limits.append(mebibytes * 2**20)
     for folder in _cgroups("memory"):
         limits += _numbers(folder, "memory.max", "memory.limit_in_bytes")
-    return min(limits)
+    return min(limits) // tasks
+
+
+def _slurm_cores(tasks: int) -> int:
+    on_node = _slurm("CPUS_ON_NODE")
+    return _slurm("CPUS_PER_TASK") or (on_node and max(on_node // tasks, 1))
 
 
 def _slurm(name: str) -> int:

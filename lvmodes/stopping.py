@@ -14,7 +14,7 @@ class Stopped(BaseException):
 
     def __init__(self, number: int) -> None:
         super().__init__(number)
-        self.name = signal.Signals(number).name
+        self.number, self.name = number, signal.Signals(number).name
         self.exit_code = 128 + number
 
 
@@ -23,34 +23,47 @@ class Notice:
     """The number of the signal that has asked for a stop; 0 while none has."""
 
     signal: int = 0
+    abrupt: bool = False  # a second Ctrl-C stopped the work wherever it was
+
+    def heed(self) -> None:
+        """Stop here, if a signal has asked for it."""
+        if self.signal:
+            raise Stopped(self.signal)
 
 
-_notices: list[Notice] = []
+_notice = Notice()
+_holds = 0
 
 
 def stop_on_signals() -> None:
     """Make the `SIGNALS` raise `Stopped`. For a process that runs one command."""
+    _notice.signal, _notice.abrupt = 0, False
     for number in SIGNALS:
         signal.signal(number, _receive)
 
 
 @contextmanager
 def notice_of_stop() -> Iterator[Notice]:
-    """Hold back `Stopped` until the block ends, which should be soon after the notice is given.
+    """Hold back `Stopped` until the outermost such block ends, which should be soon.
 
-    A second Ctrl-C does not wait. Other signals do: SLURM and torchrun repeat them.
+    A second Ctrl-C does not wait. Other signals count only once: SLURM and torchrun repeat them.
     """
-    notice = Notice()
-    _notices.append(notice)
+    global _holds
+    known = _notice.signal
+    _holds += 1
     try:
-        yield notice
+        yield _notice
     finally:
-        _notices.pop()
-    if notice.signal:
-        raise Stopped(notice.signal)
+        _holds -= 1
+    if not _holds and not known:
+        _notice.heed()
 
 
 def _receive(number: int, frame: FrameType | None) -> None:
-    if not _notices or _notices[-1].signal == number == signal.SIGINT:
+    if not _notice.signal:
+        _notice.signal = number
+        if not _holds:
+            raise Stopped(number)
+    elif number == signal.SIGINT:
+        _notice.abrupt = True
         raise Stopped(number)
-    _notices[-1].signal = _notices[-1].signal or number

@@ -7,6 +7,8 @@ import torch
 from torch import nn
 
 from lvmodes.autoencoders import convolutional as ours
+from lvmodes.training.shares import Noise, Share
+from lvmodes.training.team import ALONE
 
 
 class PlainDense(nn.Module):
@@ -64,7 +66,9 @@ class PlainConvolutional(nn.Module):
 
     def forward(self, snapshots):
         if self.training:
-            snapshots = ours.blend(snapshots, None)
+            snapshots = ours.blend(
+                snapshots, Noise(torch.default_generator, Share.of(len(snapshots), ALONE))
+            )
         (codes, log_variance), penalty = self.posterior(snapshots), 0
         if self.training and self.beta:
             log_variance = log_variance + ours.FIRST_LOG_VARIANCE

@@ -299,15 +299,3 @@ def test_steady_or_broken_data_is_refused(tmp_path, arch):
     fields["v"][45, 2, 2] = np.inf
     with pytest.raises(lvmodes.DataError, match=r"v is NaN or infinite in the fluid at time 4\.5"):
         train(write_snapshots(tmp_path / "broken.zarr", fields, mask=mask), arch)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@each_architecture
-def test_a_model_from_a_gpu_is_as_good_and_runs_on_a_cpu(pulse, arch):
-    options = {"epochs": 200, "force": True}
-    on_cpu = train(pulse, arch, **options)
-    first, second = (train(pulse, arch, device="cuda", **options) for _ in range(2))
-    assert first.rrmse == pytest.approx(second.rrmse, rel=1e-6)
-    assert second.rrmse["test"] < 1.5 * on_cpu.rrmse["test"]
-    assert lvmodes.reconstruct(second, device="cpu").rrmse == pytest.approx(second.rrmse, rel=1e-3)

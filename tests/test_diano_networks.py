@@ -1,7 +1,5 @@
 """The Fourier encoder and decoder, against plain FFTs and torch's own layers."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -173,28 +171,3 @@ def test_no_fitted_pair_touches_a_later_part_of_the_split(parts, horizon):
     assert TEST not in labels[pairs.targets]
     usable = (labels[:-1] <= labels[1:]) & (labels[1:] != TEST)
     assert np.count_nonzero(leads == 1) == usable.sum()
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(
-    ("task", "shape", "learn"),
-    [
-        ("march", (33, 24), ["V", "nu"]),
-        ("reduce", (16, 9, 12), ["V"]),
-        ("fuse", (12, 11, 16), ["rho"]),
-    ],
-)
-def test_a_gpu_gives_the_loss_and_the_gradients_of_the_cpu(task, shape, learn):
-    torch.manual_seed(0)
-    channels = len(shape) if task == "fuse" else 1
-    model = build(Design(task=task, learn=learn).completed(shape), shape, channels)
-    fields, targets = torch.randn(2, channels, *shape), torch.randn(2, 1, *shape)
-    batch = fields, torch.rand(2, *shape) < 0.7, torch.tensor([1, 5]), targets
-    found = []
-    for device in ("cpu", "cuda"):
-        moved = copy.deepcopy(model).to(device)
-        loss = moved(*(part.to(device) for part in batch), None)
-        gradients = torch.autograd.grad(loss, list(moved.parameters()))
-        found.append(torch.cat([part.ravel().cpu() for part in (loss, *gradients)]))
-    assert (found[1] - found[0]).norm() < 1e-3 * found[0].norm()

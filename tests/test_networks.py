@@ -17,8 +17,14 @@ from lvmodes.autoencoders.ordered import Ordered
 from lvmodes.autoencoders.tiles import Tiling
 from lvmodes.training.device import Execution, seeded
 from lvmodes.training.examples import Resident
+from lvmodes.training.shares import Noise, Share
+from lvmodes.training.team import ALONE
 
 SEEDS = st.integers(0, 2**32)
+
+
+def noise_for(count, seed=0):
+    return Noise(torch.Generator().manual_seed(seed), Share.of(count, ALONE))
 
 
 @given(st.lists(st.integers(1, 19), min_size=2, max_size=3), SEEDS)
@@ -42,7 +48,7 @@ def test_the_matrix_products_are_pytorchs_strided_convolutions(shape):
         plain = PlainConvolutional(snapshots, 4, 0.1)
         ours = Convolutional(d, tiling.count, d, 4, 0.1)
     tiles = torch.from_numpy(tiling.to_tiles(snapshots.numpy()))
-    ours.adapt(tiles.square().mean(dim=0), len(tiles))
+    ours.adapt(tiles.square().mean(dim=0))
     # PyTorch has the channels before the nodes, and we have them after.
     for layer, peer in zip(ours.convolutions, plain.encoder[:9:3], strict=True):
         layer.kernel.weight.data = peer.weight.movedim(1, -1).flatten(1)
@@ -74,16 +80,16 @@ def test_the_vae_loss_is_the_error_of_a_sample_plus_beta_times_the_kl_term():
     mean, deviation = torch.tensor([0.0, 1, -2, 0.5]), torch.tensor([1, 0.5, 2, 0.1])
     log_variance = 2 * deviation.log() - convolutional.FIRST_LOG_VARIANCE
     network.to_code.bias.data = torch.cat([mean, log_variance]) / network.code_gain
-    noise = torch.Generator().manual_seed(1)
+    noise = noise_for(5)
     targets = blend(snapshots, noise)
-    rebuilt = network.decode(mean + deviation * torch.randn(5, 4, generator=noise))
+    rebuilt = network.decode(mean + deviation * torch.randn(5, 4, generator=noise.generator))
     penalty = kl_divergence(Normal(mean, deviation), Normal(0, 1)).sum()
     expected = (rebuilt - targets).square().sum() / 5 + 0.1 * penalty
-    torch.testing.assert_close(network(snapshots, noise.manual_seed(1)), expected)
+    torch.testing.assert_close(network(snapshots, noise_for(5)), expected)
 
 
 def test_blending_keeps_the_second_moments():
-    snapshots, noise = torch.tensor([[3.0, 0], [1, 2], [-4, -2]]), torch.Generator().manual_seed(0)
+    snapshots, noise = torch.tensor([[3.0, 0], [1, 2], [-4, -2]]), noise_for(60000)
     blended = blend(snapshots.repeat(20000, 1), noise)
     moments = blended.T @ blended / len(blended)
     torch.testing.assert_close(moments, snapshots.T @ snapshots / 3, atol=0.1, rtol=0)

@@ -11,7 +11,7 @@ from torch import nn
 
 from lvmodes.errors import DivergenceError, ResourceError
 from lvmodes.training.checkpoint import Checkpoint
-from lvmodes.training.device import Execution, choose_dtype, seeded
+from lvmodes.training.device import Execution, seeded
 from lvmodes.training.examples import Resident, Streamed, even_groups
 from lvmodes.training.loop import Trainer
 from lvmodes.training.memory import Footprint, plan_memory
@@ -31,8 +31,7 @@ class Regression(nn.Module):
 
     def forward(self, inputs, targets, noise):
         if noise is not None:
-            draws = torch.randn(inputs.shape, generator=noise, device=inputs.device)
-            inputs = inputs + self.jitter * draws
+            inputs = inputs + self.jitter * noise.normal(inputs.device, 6)
         return (self.layers(inputs) - targets).square().sum(dim=1).mean()
 
 
@@ -185,23 +184,9 @@ def test_muon_keeps_the_singular_vectors_and_evens_out_the_values(shape):
 def test_a_memory_plan_fits_or_is_refused(budget):
     footprint = Footprint(10**5, 200, 10**6, 10**6, 10**7)
     try:
-        plan = plan_memory(footprint, range(2, 51), CPU, budget)
+        plan = plan_memory(footprint, range(2, 51), None, budget)
     except ResourceError as error:
         assert budget < 3.2e7 and "Raise --memory" in str(error)
     else:
         assert 2e8 * plan.resident + 1e7 * plan.micro_batch < plan.size <= budget
         assert plan.resident or budget < 9.1e8
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("precision", ["auto", "float32"])
-def test_a_gpu_trains_like_the_cpu(precision):
-    gpu, tensors = torch.device("cuda", 0), problem()
-    streamed = Streamed(lambda numbers: tuple(tensor[numbers] for tensor in tensors), gpu)
-    options = {"device": gpu, "dtype": choose_dtype(precision, gpu), "epochs": 200}
-    sources = [streamed, Resident.copy_of(streamed, 80, 20)]
-    first, second = (trained(Regression(), source, **options) for source in sources)
-    torch.testing.assert_close(first, second)
-    on_cpu = trained(Regression(), Resident(tensors), epochs=200)
-    torch.testing.assert_close(first, on_cpu, atol=0.2, rtol=0)

@@ -8,10 +8,11 @@ import math
 from itertools import pairwise
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from lvmodes.autoencoders.base import MEAN_ENERGY, Autoencoder, squared_error
 from lvmodes.autoencoders.tiles import SIDE
+from lvmodes.training.shares import Noise
 
 # By the number of dimensions, from the grid inwards.
 ENCODER_CHANNELS = {2: (8, 24, 64), 3: (16, 32, 64)}
@@ -29,12 +30,13 @@ class Convolutional(Autoencoder):
 
     input_gain: Tensor
     output_gain: Tensor
+    looks_back = True  # `blend` does
 
     def __init__(
         self, dimensions: int, tiles: int, fields: int, rank: int, beta: float | None
     ) -> None:
         super().__init__()
-        self.rank, self.beta, self._blend_by_tile = rank, beta, False
+        self.rank, self.beta, self.blend_by_tile = rank, beta, False
         block, shape = 2**dimensions, (tiles, SIDE**dimensions, fields)
         inwards = (fields, *ENCODER_CHANNELS[dimensions])
         outwards = (*reversed(DECODER_CHANNELS[dimensions]), fields)
@@ -52,14 +54,12 @@ class Convolutional(Autoencoder):
         per_node = sum((a + b) / block**level for level, (a, b) in enumerate(levels))
         self.activations = int(tiles * shape[1] * per_node)  # layer outputs, for one snapshot
 
-    def adapt(self, mean_squares: Tensor, snapshots: int) -> None:
-        """Even out the (tile, node, field) mean squares of the training `snapshots`, half-way.
+    def adapt(self, mean_squares: Tensor) -> None:
+        """Even out the (tile, node, field) mean squares of the training snapshots, half-way.
 
         The kernels are shared by all nodes, whose amplitudes differ a hundredfold in a ventricle.
         The gains are undone before the loss, which stays that of Eq. 3.
         """
-        # Whole snapshots leave further latents nothing to learn, but recombined tiles do not.
-        self._blend_by_tile = self.rank >= snapshots
         typical = math.sqrt(MEAN_ENERGY / mean_squares.numel())
         relative = mean_squares.mean(dim=-1, keepdim=True).sqrt() / typical
         self.input_gain.copy_((relative > 0) / (relative + _QUIETEST_NODE).sqrt() / typical)
@@ -73,21 +73,23 @@ class Convolutional(Autoencoder):
         values = self.transposed(self.from_code(codes))
         return values.view(-1, *self.output_gain.shape) * self.output_gain.to(values.dtype)
 
-    def forward(self, snapshots: Tensor, noise: Generator | None) -> Tensor:
+    def forward(self, snapshots: Tensor, noise: Noise | None) -> Tensor:
         """Eq. 3, or Eq. 4 for a VAE in training."""
         if noise is not None:
-            snapshots = blend(snapshots, noise, self._blend_by_tile)
+            snapshots = blend(snapshots, noise, self.blend_by_tile)
         if noise is None or self.beta is None:
             return squared_error(self.decode(self.encode(snapshots)), snapshots)
         mean, log_variance = self._posterior(snapshots).chunk(2, dim=1)
         log_variance = log_variance + FIRST_LOG_VARIANCE
-        draws = torch.randn(mean.shape, generator=noise, device=mean.device)
+        draws = noise.normal(mean.device, self.rank)
         rebuilt = self.decode(mean + (log_variance / 2).exp() * draws)
         return squared_error(rebuilt, snapshots) + self.beta * divergence(mean, log_variance).mean()
 
     def _posterior(self, snapshots: Tensor) -> Tensor:
         values = self.convolutions(snapshots * self.input_gain.to(snapshots.dtype))
-        return self.code_gain * self.to_code(values.view(len(snapshots), -1)).float()
+        return self.code_gain * self.to_code(values.view(len(snapshots), -1)).to(
+            self.input_gain.dtype
+        )
 
 
 def divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
@@ -95,19 +97,21 @@ def divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
     return (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1) / 2
 
 
-def blend(snapshots: Tensor, noise: Generator, by_tile: bool = False) -> Tensor:
+def blend(snapshots: Tensor, noise: Noise, by_tile: bool = False) -> Tensor:
     """x cos(a) + y sin(a), for the previous snapshot y in the batch and a random angle a.
 
     This keeps the second moments, and so the linear optimum, but fills the gaps between snapshots.
-    An angle for each tile also leads out of their span.
+    An angle for each tile also leads out of their span. Of a pass that ranks divide, the first of
+    `snapshots` is only the next one's y.
     """
-    if len(snapshots) == 1:
+    share = noise.share
+    if share.whole == 1:
         return snapshots
-    deviation, drawn_axes = (TILE_BLEND_ANGLE, 2) if by_tile else (BLEND_ANGLE, 1)
-    shape = (*snapshots.shape[:drawn_axes], *[1] * (snapshots.ndim - drawn_axes))
-    angles = deviation * torch.randn(shape, generator=noise, device=snapshots.device)
+    deviation, tiles = (TILE_BLEND_ANGLE, snapshots.shape[1]) if by_tile else (BLEND_ANGLE, 1)
+    angles = deviation * noise.normal(snapshots.device, tiles, *[1] * (snapshots.ndim - 2))
     own, other = angles.cos().to(snapshots.dtype), angles.sin().to(snapshots.dtype)
-    return snapshots.roll(1, 0).mul_(other).addcmul_(snapshots, own)
+    first = len(snapshots) - len(angles)
+    return snapshots.roll(1, 0)[first:].mul_(other).addcmul_(snapshots[first:], own)
 
 
 class _Convolution(nn.Module):

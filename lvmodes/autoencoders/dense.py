@@ -7,9 +7,10 @@ alone. So a few hundred coordinates U'x stand for a snapshot, whatever the size 
 from abc import abstractmethod
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from lvmodes.autoencoders.base import Autoencoder, squared_error
+from lvmodes.training.shares import Noise
 
 _LEAK = 0.3
 # In standard deviations. A kink that starts in the thick of the data mostly memorises it.
@@ -43,7 +44,7 @@ class SpanAutoencoder(Autoencoder):
     def decode(self, codes: Tensor) -> Tensor:
         return self.features(codes) @ self.outlet()
 
-    def forward(self, snapshots: Tensor, outside: Tensor, noise: Generator | None) -> Tensor:
+    def forward(self, snapshots: Tensor, outside: Tensor, noise: Noise | None) -> Tensor:
         """The mean |x - rebuilt|^2, where `outside` is each snapshot's energy outside the span."""
         return squared_error(self.decode(self.encode(snapshots)), snapshots) + outside.mean()
 

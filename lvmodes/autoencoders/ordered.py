@@ -12,10 +12,11 @@ difference along any latent. Mode i of the decoder is therefore exactly column i
 import math
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from lvmodes.autoencoders.base import squared_error
 from lvmodes.autoencoders.dense import SpanAutoencoder
+from lvmodes.training.shares import Noise
 
 _WIDTH = 64
 _INPUT_GAIN = 3.0  # lets the first layer resolve details well below the leading deviation
@@ -77,7 +78,7 @@ class Ordered(SpanAutoencoder):
         linear = torch.ones_like(self.deviations).diag()
         return torch.block_diag(linear, self.residual_size * correction)  # type: ignore[no-untyped-call]
 
-    def forward(self, snapshots: Tensor, outside: Tensor, noise: Generator | None) -> Tensor:
+    def forward(self, snapshots: Tensor, outside: Tensor, noise: Noise | None) -> Tensor:
         """The mean |x - rebuilt|^2. Only the correction has an error to learn from."""
         rank = len(self.deviations)
         codes = snapshots[:, :rank] if noise is None else self._disturb(snapshots[:, :rank], noise)
@@ -85,9 +86,9 @@ class Ordered(SpanAutoencoder):
         correction = self.residual_size * self.correction(hidden)
         return squared_error(correction, snapshots[:, rank:]) + outside.mean()
 
-    def _disturb(self, codes: Tensor, noise: Generator) -> Tensor:
+    def _disturb(self, codes: Tensor, noise: Noise) -> Tensor:
         """Add the jitter and drop tails, so that the first k latents work by themselves too."""
-        (count, rank), device = codes.shape, codes.device
-        jittered = codes + self.jitter * torch.randn(count, rank, generator=noise, device=device)
-        kept = torch.rand(count, 1, generator=noise, device=device) * (rank / _TRUNCATED_SHARE)
+        rank, device = codes.shape[1], codes.device
+        jittered = codes + self.jitter * noise.normal(device, rank)
+        kept = noise.uniform(device, 1) * (rank / _TRUNCATED_SHARE)
         return jittered * (torch.arange(rank, device=device) <= kept)

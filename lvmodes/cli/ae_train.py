@@ -8,8 +8,8 @@ from typer import Option
 import lvmodes
 from lvmodes.autoencoders import settings
 from lvmodes.cli import options
-from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, error_table, independence_rows, table
+from lvmodes.cli.training import train_and_announce
 
 if TYPE_CHECKING:
     from lvmodes.stages.ae_train import AeTrainResult
@@ -49,28 +49,7 @@ def ae_train(
     Example:
       lvmodes ae-train data.zarr --arch vae --rank 5    # writes data.vae-r5.zarr
     """
-    result = lvmodes.ae_train(
-        options.store_path(store),
-        output,
-        arch=arch,
-        rank=rank or 0,
-        fields=fields or "",
-        split=options.shares(split) or (),
-        period=period,
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        patience=patience,
-        beta=beta,
-        mode_definition=mode_definition,
-        seed=seed,
-        device=device,
-        precision=precision,
-        force=force,
-        workers=workers,
-        memory=memory,
-    )
-    announce(result, summary(result), json)
+    train_and_announce(dict(locals()), lambda given: lvmodes.ae_train(**given), summary)
 
 
 def summary(result: "AeTrainResult") -> Iterator[str]:

@@ -8,7 +8,7 @@ from typer import Option
 import lvmodes
 from lvmodes.cli import options
 from lvmodes.cli.operators import operator_errors
-from lvmodes.cli.output import announce
+from lvmodes.cli.training import train_and_announce
 
 if TYPE_CHECKING:
     from lvmodes.stages.diano_train import DianoResult
@@ -106,40 +106,12 @@ def diano_train(
     Example:
       lvmodes diano-train wake.zarr --task march    # writes wake.diano-march.zarr
     """
-    result = lvmodes.diano_train(
-        options.store_path(store),
-        output,
-        task=task,
-        model=model,
-        pde=pde,
-        fourier_modes=fourier_modes,
-        compression=compression,
-        width=width,
-        rank=rank,
-        collapse=collapse,
-        latent_velocity=options.numbers(latent_velocity, float, "--latent-velocity", "1,0"),
-        latent_viscosity=latent_viscosity,
-        latent_density=latent_density,
-        latent_dt=latent_dt,
-        boundary=boundary,
-        sweeps=sweeps,
-        learn=learn,
-        horizon=horizon,
-        fields=fields,
-        split=options.shares(split),
-        shuffle=shuffle,
-        period=period,
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        patience=patience,
-        seed=seed,
-        device=device,
-        force=force,
-        workers=workers,
-        memory=memory,
-    )
-    announce(result, summary(result), json)
+    train_and_announce(dict(locals()), _train, summary)
+
+
+def _train(given: dict[str, Any]) -> "DianoResult":
+    velocity = options.numbers(given.pop("latent_velocity"), float, "--latent-velocity", "1,0")
+    return lvmodes.diano_train(**given, latent_velocity=velocity)
 
 
 def summary(result: "DianoResult") -> Iterator[str]:

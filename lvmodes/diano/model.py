@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
+
+from lvmodes.training.shares import Noise
 
 
 class Prediction(NamedTuple):
@@ -28,7 +29,7 @@ class Model(nn.Module):
         mask: Tensor,
         steps: Tensor,
         targets: Tensor,
-        noise: torch.Generator | None,
+        noise: Noise | None,
     ) -> Tensor:
         """The training loss: the mean squared error over the whole grid."""
         return nn.functional.mse_loss(self.predict(inputs, mask, steps).output, targets)

@@ -1,5 +1,6 @@
 """DIANO itself: encode to a coarse grid, solve an equation there, and decode."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import torch
@@ -12,10 +13,15 @@ from lvmodes.diano.design import Design
 from lvmodes.diano.layers import halved
 from lvmodes.diano.model import Model, Prediction
 from lvmodes.diano.poisson import PressurePoisson
+from lvmodes.diano.spectral import SpectralWeights
 from lvmodes.diano.stencils import FEWEST_NODES
 from lvmodes.diano.transport import Transport
 from lvmodes.errors import UsageError
 from lvmodes.store.group import AXES
+
+# In a training pass: of the fields with their coordinates, and of each block's spectrum.
+_FIELD_COPIES = 4
+_SPECTRUM_COPIES = 5
 
 
 def build(design: Design, shape: Sequence[int], channels: int) -> Model:
@@ -48,7 +54,13 @@ class Diano(Model):
         self.encoders = nn.ModuleList(Encoder(sizes) for _ in range(encoders))
         self.decoder = Decoder(sizes)
         self.solver = _solver(design, len(shape))
-        self.values_per_node = (encoders + 1) * design.width * (3 if sizes.halvings else 8)
+        hidden = (encoders + 1) * design.width * (3 if sizes.halvings else 8)
+        spectra = sum(m.weight.numel() for m in self.modules() if isinstance(m, SpectralWeights))
+        self.values_per_node = (
+            hidden
+            + _FIELD_COPIES * (channels + encoders * (len(shape) + 1))
+            + _SPECTRUM_COPIES * spectra // (design.width * math.prod(shape))
+        )
         self.require_room(shape)
 
     def require_room(self, shape: Sequence[int]) -> None:

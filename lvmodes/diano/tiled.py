@@ -16,6 +16,7 @@ from torch.nn.functional import gelu, linear
 
 _CPU_TILE_VALUES = 2**18  # for each thread
 _GPU_TILE_VALUES = 2**26  # enough to hide the cost of launching a kernel
+_LIVE_TILES = 8  # at one time in a backward pass
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 _through_gelu = torch.ops.aten.gelu_backward
@@ -99,6 +100,11 @@ class BlockTail(Function):
 
 perceptron: Callable[..., Tensor] = Perceptron.apply
 block_tail: Callable[..., Tensor] = BlockTail.apply
+
+
+def gpu_scratch_bytes(values: int) -> int:
+    """What the tiles take on a GPU, if the widest layer of a pass has so many float32 `values`."""
+    return 4 * _LIVE_TILES * min(values, _GPU_TILE_VALUES)
 
 
 def _mix(

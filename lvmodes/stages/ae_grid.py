@@ -1,6 +1,7 @@
 """Train `cae` or `vae` on the grid, with the snapshots resident or streamed."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,9 +12,12 @@ from lvmodes.autoencoders.settings import SMALLEST_BATCH
 from lvmodes.autoencoders.tiles import Tiling
 from lvmodes.modal.gram import column_blocks
 from lvmodes.modal.pod import Truncation, decompose
-from lvmodes.stages.ae_job import Fitted, Job
+from lvmodes.resources import Resources
+from lvmodes.stages.ae_job import Fitted, Job, Task
 from lvmodes.stages.networks import grid_network
 from lvmodes.stages.rebuilding import read_fields
+from lvmodes.stages.training import pooled, train_into
+from lvmodes.store.group import Record
 from lvmodes.store.modes import FieldSeries
 from lvmodes.store.tiling import consecutive_runs, shape_of
 from lvmodes.training.device import Execution, seeded
@@ -31,25 +35,32 @@ _FINE_ERROR = 0.05
 _SHORTLIST = 10
 
 
+class _Setup(NamedTuple):
+    network: Convolutional
+    examples: Examples
+    own: Execution  # of this rank by itself
+    shared: Execution  # of all the ranks
+    notes: list[str]
+
+
 def fit_on_grid(job: Job) -> Fitted:
-    design, fields = job.design, len(job.scales)
+    design, team = job.design, job.seat.team
     job.require_space(design.rank)
     job.write(job.mean())
-    mean_squares, dtype = _mean_squares(job), _dtype(job)
+    mean_squares, dtype = _mean_squares(job), str(_dtype(job)).removeprefix("torch.")
     tiling = Tiling.covering(mean_squares.max(axis=0) > 0)
-    with torch.device("meta"):
-        plan, notes = _plan(job, grid_network(tiling, fields, design.rank, design.beta), dtype)
-    with seeded(job.recipe.seed):
-        network = grid_network(tiling, fields, design.rank, design.beta)
-    network.adapt(torch.from_numpy(tiling.to_tiles(mean_squares[None])[0]), job.split.train)
-    examples, execution = (
-        _examples(job, tiling, dtype, plan),
-        Execution(job.device, dtype, plan.micro_batch),
+    divisors = [job.unit * scale for scale in job.scales.values()]
+    message = team.hear({"used": tiling.used.tolist(), "divisors": divisors, "dtype": dtype})
+    network, examples, own, shared, notes = _set_up(
+        job, message, tiling, job.draft["mean"].read(), job.stream.spare
     )
-    _, facts = job.train(network, examples, execution)
-    facts |= {"micro_batch": plan.micro_batch, "dtype": str(dtype).removeprefix("torch.")}
+    network.adapt(torch.from_numpy(tiling.to_tiles(mean_squares[None])[0]))
+    facts = train_into(
+        job.draft, job.trainer(network, examples, shared, team), job.title, job.seat.threads
+    )
+    facts |= {"micro_batch": shared.micro_batch, "dtype": dtype}
 
-    latents = Latents(network.requires_grad_(False), examples, job.split.train, execution)
+    latents = Latents(network.requires_grad_(False), examples, job.split.train, own)
     live = latents.live()
     order, energy = latents.ranking(live, _SHORTLIST)
     if design.mode_definition == "decoder":
@@ -60,6 +71,40 @@ def fit_on_grid(job: Job) -> Fitted:
     return Fitted(network, latents, order, live[order], energy, facts, notes)
 
 
+def assist_on_grid(task: Task, message: Record) -> None:
+    """The part of every rank but the leader."""
+    shape, seat = task.source.shape, task.seat
+    tiling = Tiling(shape, np.array(message["used"]))
+    mean = np.empty((len(task.fields), *shape), np.float32)
+    setup = _set_up(task, message, tiling, mean, seat.resources)
+    task.trainer(setup.network, setup.examples, setup.shared, seat.team).run()
+
+
+def _set_up(
+    task: Task, message: Record, tiling: Tiling, mean: np.ndarray, room: Resources
+) -> _Setup:
+    """On every rank, from the leader's `message`. `mean` takes the leader's values."""
+    design, team, dtype = task.design, task.seat.team, getattr(torch, message["dtype"])
+    team.follow([torch.from_numpy(mean)])
+    sizes = (tiling, len(task.fields), design.rank, design.beta)
+    with torch.device("meta"):
+        plan, most = _plan(task, grid_network(*sizes), dtype, room)
+    own = Execution(task.seat.device, dtype, plan.micro_batch)
+    shared = pooled(own, team, most)
+    with seeded(task.recipe.seed):
+        network = grid_network(*sizes)
+    # Whole snapshots leave further latents nothing to learn, but recombined tiles do not.
+    network.blend_by_tile = design.rank >= task.split.train
+    examples: Examples = _streamed(task, tiling, mean, message["divisors"], dtype)
+    if plan.resident:
+        examples = Resident.copy_of(examples, task.seen, plan.micro_batch)
+    note = (
+        f"Memory allowed only {shared.micro_batch} of a batch's snapshots at a time, and batch "
+        "normalisation sees only those. With more memory, the figures will differ a little."
+    )
+    return _Setup(network, examples, own, shared, [note] if shared.micro_batch < most else [])
+
+
 def _dtype(job: Job) -> torch.dtype:
     basis = decompose(job.moments, Truncation(rank=job.design.rank))
     judged = slice(job.split.train if job.split.validation else 0, job.seen)
@@ -67,9 +112,11 @@ def _dtype(job: Job) -> torch.dtype:
     return job.dtype if left > _FINE_ERROR**2 else torch.float32
 
 
-def _examples(job: Job, tiling: Tiling, dtype: torch.dtype, plan: MemoryPlan) -> Examples:
-    source, fields, mean = job.stream.source, job.stream.fields, job.draft["mean"].read()
-    divisors = job.unit * np.reshape([*job.scales.values()], (-1, *[1] * len(source.shape)))
+def _streamed(
+    task: Task, tiling: Tiling, mean: np.ndarray, scales: list[float], dtype: torch.dtype
+) -> Streamed:
+    source, fields = task.source, task.fields
+    divisors = np.array(scales, np.float32).reshape(-1, *[1] * len(source.shape))
 
     def load(numbers: np.ndarray) -> Batch:
         batch = torch.empty((len(numbers), tiling.count, tiling.nodes, len(fields)), dtype=dtype)
@@ -77,35 +124,32 @@ def _examples(job: Job, tiling: Tiling, dtype: torch.dtype, plan: MemoryPlan) ->
         for run in consecutive_runs(numbers):
             values = read_fields(source, fields, slice(run[0], run[-1] + 1))
             values -= mean
-            values /= divisors.astype(np.float32)
+            values /= divisors
             batch[row : row + len(run)] = torch.from_numpy(tiling.to_tiles(values))
             row += len(run)
         return (batch,)
 
-    streamed = Streamed(load, job.device)
-    return Resident.copy_of(streamed, job.seen, plan.micro_batch) if plan.resident else streamed
+    return Streamed(load, task.seat.device)
 
 
-def _plan(job: Job, network: Convolutional, dtype: torch.dtype) -> tuple[MemoryPlan, list[str]]:
+def _plan(
+    task: Task, network: Convolutional, dtype: torch.dtype, room: Resources
+) -> tuple[MemoryPlan, int]:
+    """This rank's plan, and the size of a pass if memory is no limit."""
     footprint = Footprint(
         sum(tensor.numel() for tensor in network.state_dict().values()),
-        job.seen,
+        task.seen,
         example_bytes=dtype.itemsize * network.input_gain.numel(),
-        reading_bytes=4 * len(job.scales) * math.prod(job.stream.source.shape),
+        reading_bytes=4 * len(task.fields) * math.prod(task.source.shape),
         activation_bytes=_ACTIVATION_COPIES * 4 * network.activations,
     )
-    most = min(job.recipe.batch_size, job.split.train)
-    if job.device.type == "cpu":
+    most = min(task.recipe.batch_size, task.split.train)
+    if task.seat.device.type == "cpu":
         most = min(most, max(_CPU_PASS_ACTIVATIONS // network.activations, _SOUND_PASS))
     # Batch normalisation needs two values a channel, which one snapshot of one tile lacks.
     fewest = 1 if len(network.input_gain) > 1 else min(SMALLEST_BATCH, most)
-    plan = job.plan(footprint, range(fewest, most + 1))
-    if plan.micro_batch == most:
-        return plan, []
-    return plan, [
-        f"Memory allowed only {plan.micro_batch} of a batch's snapshots at a time, and batch "
-        "normalisation sees only those. With more memory, the figures will differ a little."
-    ]
+    share = max(math.ceil(most / task.seat.team.size), fewest)
+    return task.plan(footprint, range(fewest, share + 1), room), most
 
 
 def _mean_squares(job: Job) -> np.ndarray:

@@ -17,17 +17,20 @@ from lvmodes.modal.moments import Moments
 from lvmodes.modal.pod import combine
 from lvmodes.modal.splits import Split
 from lvmodes.progress import remark
+from lvmodes.resources import Resources
 from lvmodes.stages.streaming import SlabStream
-from lvmodes.stages.training import train_into
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record
 from lvmodes.store.modes import FieldStack
+from lvmodes.store.snapshots import Snapshots
 from lvmodes.store.tiling import shape_of
 from lvmodes.training.device import Execution
 from lvmodes.training.examples import Examples
 from lvmodes.training.loop import Trainer
-from lvmodes.training.memory import Footprint, MemoryPlan, plan_memory
+from lvmodes.training.memory import Footprint, MemoryPlan, free_gpu_bytes, plan_memory
+from lvmodes.training.rendezvous import Seat
 from lvmodes.training.schedule import Recipe
+from lvmodes.training.team import Team
 
 
 class Sums(NamedTuple):
@@ -53,16 +56,50 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Job:
-    """A network sees x = (X - training mean) / (scale * unit), with each quantity's scale."""
+class Task:
+    """What every rank knows before the snapshots are read."""
+
+    source: Snapshots
+    fields: list[str]
+    split: Split
+    design: Design
+    recipe: Recipe
+    seat: Seat
+
+    @property
+    def seen(self) -> int:
+        """The number of snapshots, from the first, that training may read."""
+        return self.split.train + self.split.validation
+
+    @property
+    def title(self) -> str:
+        return f"Training {self.design.arch}, rank {self.design.rank}, seed {self.recipe.seed}"
+
+    def plan(self, footprint: Footprint, micro_batches: range, room: Resources) -> MemoryPlan:
+        """Fit the run into the memory, and say how before it starts."""
+        device = self.seat.device
+        plan = plan_memory(footprint, micro_batches, free_gpu_bytes(device), room.array_memory)
+        if self.seat.team.leads:
+            remark(f"{self.title}: {footprint.parameters:,} weights, {plan.describe(device)}")
+        return plan
+
+    def trainer(
+        self, network: Autoencoder, examples: Examples, execution: Execution, team: Team
+    ) -> Trainer:
+        training, validation = np.split(np.arange(self.seen), [self.split.train])
+        return Trainer(network, examples, training, validation, self.recipe, execution, team)
+
+
+@dataclass(frozen=True)
+class Job(Task):
+    """The leader's task.
+
+    A network sees x = (X - training mean) / (scale * unit), with each quantity's scale.
+    """
 
     draft: Draft
     stream: SlabStream
     moments: Moments  # about the training mean
-    split: Split
-    design: Design
-    recipe: Recipe
-    device: torch.device
     dtype: torch.dtype  # for large layers
 
     @cached_property
@@ -81,24 +118,6 @@ class Job:
     @cached_property
     def unit(self) -> float:
         return math.sqrt(self.energies[: self.split.train].mean() / MEAN_ENERGY)
-
-    @property
-    def seen(self) -> int:
-        """The number of snapshots, from the first, that training may read."""
-        return self.split.train + self.split.validation
-
-    def plan(self, footprint: Footprint, micro_batches: range) -> MemoryPlan:
-        """Fit the run into the memory, and say how before it starts."""
-        plan = plan_memory(footprint, micro_batches, self.device, self.stream.spare.array_memory)
-        remark(f"{self._title}: {footprint.parameters:,} weights, {plan.describe(self.device)}")
-        return plan
-
-    def train(
-        self, network: Autoencoder, examples: Examples, execution: Execution
-    ) -> tuple[Trainer, Record]:
-        training, validation = np.split(np.arange(self.seen), [self.split.train])
-        trainer = Trainer(network, examples, training, validation, self.recipe, execution)
-        return trainer, train_into(self.draft, trainer, self._title)
 
     def require_space(self, members: int) -> None:
         """Refuse at once if that many sets of fields cannot fit on the disk."""
@@ -142,7 +161,3 @@ class Job:
         """Mode i as sum_k z_ki X_k, over the training snapshots."""
         codes = latents.codes.numpy(force=True).astype(np.float64).T[order]
         return self.modes(np.pad(codes, [(0, 0), (0, sum(self.split.counts[1:]))]))
-
-    @property
-    def _title(self) -> str:
-        return f"Training {self.design.arch}, rank {self.design.rank}, seed {self.recipe.seed}"

@@ -8,12 +8,15 @@ from lvmodes.autoencoders.dense import SpanAutoencoder
 from lvmodes.autoencoders.latents import Latents
 from lvmodes.autoencoders.ordered import Ordered
 from lvmodes.modal.pod import Truncation, decompose
+from lvmodes.progress import remark
 from lvmodes.stages.ae_job import Fitted, Job, Sums
 from lvmodes.stages.networks import span_network
+from lvmodes.stages.training import train_into
 from lvmodes.store.group import Record
-from lvmodes.training.device import Execution, running_on, seeded
+from lvmodes.training.device import Execution, seeded
 from lvmodes.training.examples import Resident
 from lvmodes.training.memory import Footprint
+from lvmodes.training.team import ALONE
 
 # A correction that gains less than this share of POD's validation loss may owe it to chance.
 _CONVINCING_GAIN = 0.01
@@ -78,11 +81,14 @@ def _train(
     parameters = sum(parameter.numel() for parameter in network.parameters())
     dimension, batch = coordinates.shape[1], min(job.recipe.batch_size, job.seen)
     footprint = Footprint(parameters, job.seen, 4 * dimension, 0, _BYTES_PER_COORDINATE * dimension)
-    job.plan(footprint, range(batch, batch + 1))
-    examples = Resident(tuple(t.to(job.device, torch.float32) for t in (coordinates, outside)))
-    # bfloat16 would hide the weak modes, and threads cost more than products this small.
-    with running_on(1):
-        trainer, facts = job.train(network, examples, Execution(job.device, torch.float32, batch))
+    job.plan(footprint, range(batch, batch + 1), job.stream.spare)
+    device = job.seat.device
+    examples = Resident(tuple(t.to(device, torch.float32) for t in (coordinates, outside)))
+    # bfloat16 would hide the weak modes. Threads and ranks cost more than products this small.
+    trainer = job.trainer(network, examples, Execution(device, torch.float32, batch), ALONE)
+    if (ranks := job.seat.team.size) > 1:
+        remark(f"This network is too small to share out, so 1 of the {ranks} ranks trains it")
+    facts = train_into(job.draft, trainer, job.title, threads=1)
     untrained, best = trainer.history[0], trainer.history[trainer.best_epoch]
     convincing = best.validation < (1 - _CONVINCING_GAIN) * untrained.validation
     if isinstance(network, Ordered) and not convincing:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from lvmodes.autoencoders import settings
 from lvmodes.autoencoders.settings import Design
@@ -16,29 +18,31 @@ from lvmodes.modal.sampling import check_period
 from lvmodes.modal.scores import Scores, score
 from lvmodes.modal.splits import Split, check_shares, split_snapshots
 from lvmodes.resources import Resources
-from lvmodes.stages.ae_grid import fit_on_grid
-from lvmodes.stages.ae_job import Fitted, Job
+from lvmodes.stages.ae_grid import assist_on_grid, fit_on_grid
+from lvmodes.stages.ae_job import Fitted, Job, Task
 from lvmodes.stages.ae_span import fit_in_span
 from lvmodes.stages.mac import mac
 from lvmodes.stages.models import Centres
-from lvmodes.stages.naming import beside, fields_tag, number_tag
+from lvmodes.stages.naming import beside, changed_tags, fields_tag
 from lvmodes.stages.networks import open_network
 from lvmodes.stages.rebuilding import Rebuilder
 from lvmodes.stages.results import ScoredResult
 from lvmodes.stages.streaming import SlabStream, grid_notes
-from lvmodes.stages.training import checkpoint_of, save_network
+from lvmodes.stages.training import produce_together, save_network
 from lvmodes.store import modes
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.opening import open_snapshots
-from lvmodes.store.rerun import produce
-from lvmodes.store.snapshots import write_axes
-from lvmodes.training.device import choose_device, choose_dtype, running_on
+from lvmodes.store.snapshots import Snapshots, write_axes
+from lvmodes.training.device import choose_dtype
 from lvmodes.training.memory import beside_torch
+from lvmodes.training.rendezvous import joined, take_seat
 from lvmodes.training.schedule import Recipe
 
 # In fewer epochs, even a sound run may not yet beat the untrained network.
 _FAIR_TRIAL_EPOCHS = 10
+_SHORT_NAMES = {"batch_size": "batch", "learning_rate": "rate", "seed": "s"}
+_SHORT_NAMES |= {"mode_definition": "", "precision": ""}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +86,7 @@ def ae_train(
     force: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
+    distributed: bool = True,
 ) -> AeTrainResult:
     """Train an autoencoder with `rank` latents on a snapshot store, and write a modal store.
 
@@ -89,64 +94,43 @@ def ae_train(
     and test. `beta` weighs a vae's KL term (0.1 by default). A mode is the `decoder`'s central
     difference along its latent, or the sum of the `snapshots` weighted by it. With no `output`,
     the result lies in `folder` or beside `store`. docs/autoencoders.md has the definitions.
+
+    Under srun or torchrun, or in a process group, all ranks make this call and get its result.
+    With `distributed` false, each is on its own.
     """
-    design = Design.chosen(arch, rank, beta, mode_definition)
-    usual_rate = settings.LEARNING_RATES[arch]
-    rate = usual_rate if learning_rate is None else float(learning_rate)
-    recipe = Recipe(int(epochs), int(batch_size), rate, int(patience), int(seed))
-    shares = check_shares(split)
-    place = choose_device(device)
-    dtype = choose_dtype(precision, place)
-    resources = beside_torch(Resources.granted(workers, memory), place)
-    source = open_snapshots(store, workers)
-    names = source.select(fields)
-    period = check_period(period) or source.period
-    parts = split_snapshots(source.times, shares, period)
-    _check_sizes(design, recipe, parts, len(names) * math.prod(source.shape))
-    unusual = [
-        ("split", shares, list(settings.SHARES)),
-        ("period", period, source.period),
-        ("beta", beta, settings.BETA),
-        ("epochs", epochs, settings.EPOCHS),
-        ("batch", batch_size, settings.BATCH_SIZE),
-        ("rate", rate, usual_rate),
-        ("patience", patience, settings.PATIENCE),
-    ]
-    # The small networks always train in float32.
-    precision = precision if arch in settings.CONVOLUTIONAL else "auto"
-    tags = [
-        f"{arch}-r{rank}",
-        fields_tag(names, source.fields),
-        *(number_tag(prefix, value) for prefix, value, usual in unusual if value != usual),
-        None if mode_definition == "decoder" else mode_definition,
-        None if precision == "auto" else precision,
-        f"s{seed}" if seed else None,
-    ]
-    path = beside(source.path, tags, folder) if output is None else Path(output)
-    choices = {"fields": names, "split": shares, "period": period, "precision": precision}
-    inputs = source.fingerprint(resources.workers)
-    wanted = asdict(design) | asdict(recipe) | choices
-    request = Request("ae-train", modes.KIND, wanted, inputs, ("numpy", "torch"))
-
-    def write(draft: Draft) -> Record:
-        centring = Centring.named("mean", source.times, parts.train, period)
-        stream = SlabStream(source, names, centring, resources)
-        with running_on(resources.workers):
-            moments = stream.moments(parts.train)
-            with about(source.path, "Check the data, and choose other --fields or --split."):
-                training_energy(moments)
-            job = Job(draft, stream, moments, parts, design, recipe, place, dtype)
-            return _write(job, period)
-
-    results, reused = produce(path, request, write, force=force, workers=resources.workers)
-    independence = mac(path, workers=workers, memory=resources.memory)
+    with joined(distributed) as team:
+        design = Design.chosen(arch, rank, beta, mode_definition)
+        rate = settings.LEARNING_RATES[arch] if learning_rate is None else float(learning_rate)
+        recipe = Recipe(int(epochs), int(batch_size), rate, int(patience), int(seed))
+        shares = check_shares(split)
+        seat = take_seat(team, device, workers, memory)
+        dtype = choose_dtype(precision, seat.device)
+        resources = beside_torch(seat.resources, seat.device)
+        seat = seat._replace(resources=resources)
+        source = open_snapshots(store, resources.workers)
+        names = source.select(fields)
+        period = check_period(period) or source.period
+        parts = split_snapshots(source.times, shares, period)
+        _check_sizes(design, recipe, parts, len(names) * math.prod(source.shape))
+        task = Task(source, names, parts, design, recipe, seat)
+        # The small networks always train in float32.
+        precision = precision if arch in settings.CONVOLUTIONAL else "auto"
+        choices = {"fields": names, "split": shares, "period": period, "precision": precision}
+        wanted = asdict(design) | asdict(recipe) | choices
+        path = (
+            beside(source.path, _tags(source, wanted), folder) if output is None else Path(output)
+        )
+        inputs = source.fingerprint(resources.workers)
+        request = Request("ae-train", modes.KIND, wanted, inputs, ("numpy", "torch"))
+        write, assist = partial(_write, task, period, dtype), partial(assist_on_grid, task)
+        results, reused = produce_together(seat, path, request, write, assist, force)
+        independence = team.hear(_independence(path, resources) if team.leads else None)
     return AeTrainResult(
         store=path,
         notes=results["notes"],
         scores=results["scores"],
         reused=reused,
         arch=arch,
-        rank=independence.rank,
         seed=recipe.seed,
         fields=names,
         split=parts.counts,
@@ -154,26 +138,51 @@ def ae_train(
         best_epoch=results["network"]["best_epoch"],
         mode_definition=mode_definition,
         energy=np.array(results["energy"]),
-        live_modes=independence.live_modes,
-        mac=independence.mac,
-        orthogonality=independence.orthogonality,
-        largest_mac=independence.largest_mac,
-        chronos_orthogonality=independence.chronos_orthogonality,
+        **independence | {"mac": np.array(independence["mac"])},
     )
 
 
-def _write(job: Job, period: float | None) -> Record:
-    draft, source, spare = job.draft, job.stream.source, job.stream.spare
+def _tags(source: Snapshots, wanted: Record) -> list[str | None]:
+    arch = wanted["arch"]
+    usual = {
+        "split": list(settings.SHARES),
+        "period": source.period,
+        "beta": settings.BETA if arch == "vae" else None,
+        "epochs": settings.EPOCHS,
+        "batch_size": settings.BATCH_SIZE,
+        "learning_rate": settings.LEARNING_RATES[arch],
+        "patience": settings.PATIENCE,
+        "mode_definition": "decoder",
+        "precision": "auto",
+        "seed": 0,
+    }
+    first = [f"{arch}-r{wanted['rank']}", fields_tag(wanted["fields"], source.fields)]
+    return [*first, *changed_tags(wanted, usual, _SHORT_NAMES)]
+
+
+def _independence(path: Path, resources: Resources) -> Record:
+    found = mac(path, workers=resources.workers, memory=resources.memory)
+    names = ("rank", "live_modes", "orthogonality", "largest_mac", "chronos_orthogonality", "mac")
+    return {name: np.asarray(getattr(found, name)).tolist() for name in names}
+
+
+def _write(task: Task, period: float | None, dtype: torch.dtype, draft: Draft) -> Record:
+    source = task.source
+    centring = Centring.named("mean", source.times, task.split.train, period)
+    stream = SlabStream(source, task.fields, centring, task.seat.resources)
+    moments, spare = stream.moments(task.split.train), stream.spare
+    with about(source.path, "Check the data, and choose other --fields or --split."):
+        training_energy(moments)
+    job = Job(**vars(task), draft=draft, stream=stream, moments=moments, dtype=dtype)
     write_axes(draft, source.times, source.coordinates)  # makes the folder for the checkpoint
     results = _fit(job)
     # The figures come from the arrays as stored, by the code that `reconstruct` runs.
-    model = open_network(draft, results["network"], job.device, spare.array_memory // 3)
+    model = open_network(draft, results["network"], job.seat.device, spare.array_memory // 3)
     rebuilder = Rebuilder(model, Centres(draft["mean"]), job.scales, source.shape, spare)
     chronos, errors, ghost_errors = rebuilder.apply(source)
     modes.write_coefficients(draft, source, job.scales, chronos, job.split.labels())
     sums = job.stream.error_sums(job.moments, errors, ghost_errors, job.moments.scales(), period)
     scores = score(sums, job.split)
-    checkpoint_of(draft).discard()
     return results | {
         "period": period,
         "time_is_step": source.time_is_step,

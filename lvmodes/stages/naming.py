@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,15 +39,36 @@ def fields_tag(fields: Sequence[str], stored: Sequence[str]) -> str | None:
     return "+".join([quantity_of("u"), *fields[len(velocity) :]] if whole else fields)
 
 
+def changed_tags(
+    settings: Mapping[str, Any], defaults: Mapping[str, Any], prefixes: Mapping[str, str]
+) -> list[str]:
+    """A tag for each of `defaults` that `settings` changes. Its prefix is by default its name."""
+    return [
+        prefixes.get(name, name) + "_".join(_words(settings[name]))
+        for name, default in defaults.items()
+        if settings[name] != default
+    ]
+
+
 def setting_tags(settings: Any) -> list[str]:
     """A tag for each field of the dataclass `settings` that does not have its default."""
     tags = []
     for field in dataclasses.fields(settings):
         if (value := getattr(settings, field.name)) != field.default:
             values = value if isinstance(value, list) else [value]
-            words = [v if isinstance(v, str) else "" if v is None else f"{v:.12g}" for v in values]
             joint = "x" if field.name == "shape" else "+" if isinstance(values[0], str) else "_"
             tags.append(
-                _PREFIXES.get(field.name, field.name.removesuffix("_scale")) + joint.join(words)
+                _PREFIXES.get(field.name, field.name.removesuffix("_scale"))
+                + joint.join(_words(value))
             )
     return tags
+
+
+def _words(value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    return [v if isinstance(v, str) else "" if v is None else _number(v) for v in values]
+
+
+def _number(value: float) -> str:
+    """Two long seeds must not share a name."""
+    return f"{value:d}" if isinstance(value, int) else f"{value:.12g}"

@@ -8,10 +8,12 @@ import numpy as np
 import torch
 
 from lvmodes.diano.design import Design
+from lvmodes.diano.layers import PROJECTION_WIDTH
 from lvmodes.diano.model import Model
 from lvmodes.diano.operator import Diano
 from lvmodes.diano.pairs import Pairs
 from lvmodes.diano.poisson import PressurePoisson
+from lvmodes.diano.tiled import gpu_scratch_bytes
 from lvmodes.errors import DataError
 from lvmodes.fields import quantity_of
 from lvmodes.grid.resample import Resampling
@@ -20,9 +22,22 @@ from lvmodes.resources import Resources
 from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.training.device import Execution
 from lvmodes.training.examples import Batch, Streamed, even_groups
-from lvmodes.training.memory import Footprint, MemoryPlan, beside_torch, plan_memory
+from lvmodes.training.memory import Footprint, MemoryPlan, beside_torch, free_gpu_bytes, plan_memory
 
 Magnitudes = Mapping[str, Mapping[str, float]]
+
+
+def footprint(model: Model, nodes: int, fields: int, batch: int, examples: int) -> Footprint:
+    """`fields` counts the inputs and the targets."""
+    frame = 4 * nodes * fields
+    return Footprint(
+        parameters=sum(weights.numel() for weights in model.parameters()),
+        examples=examples,
+        example_bytes=frame + nodes,  # with its mask
+        reading_bytes=frame,
+        activation_bytes=4 * nodes * model.values_per_node,
+        gpu_scratch_bytes=gpu_scratch_bytes(batch * nodes * PROJECTION_WIDTH),
+    )
 
 
 def planned(
@@ -39,11 +54,8 @@ def planned(
     `examples` counts those that training would keep on the device.
     """
     host = beside_torch(resources, device).array_memory
-    frame = 4 * nodes * (len(roles.inputs) + len(roles.targets))
-    parameters = sum(weights.numel() for weights in model.parameters())
-    example = frame + nodes  # with its mask
-    footprint = Footprint(parameters, examples, example, frame, 4 * nodes * model.values_per_node)
-    plan = plan_memory(footprint, range(1, batch + 1), device, host)
+    sizes = footprint(model, nodes, len(roles.inputs) + len(roles.targets), batch, examples)
+    plan = plan_memory(sizes, range(1, batch + 1), free_gpu_bytes(device), host)
     spare = host - plan.size * (device.type == "cpu")
     return plan, Execution(device, torch.float32, plan.micro_batch), spare // 2
 

@@ -23,6 +23,7 @@ class Footprint:
     example_bytes: int  # one example, as it is kept on the device
     reading_bytes: int  # one example, as it is read
     activation_bytes: int  # one example's forward and backward pass
+    gpu_scratch_bytes: int = 0  # of a pass on a GPU, beside those of its examples
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,25 @@ def beside_torch(resources: Resources, device: torch.device) -> Resources:
     return replace(resources, memory=max(resources.memory - int(taken), resources.memory // 2))
 
 
+def free_gpu_bytes(device: torch.device) -> int | None:
+    """None for a CPU."""
+    if device.type != "cuda":
+        return None
+    torch.cuda.empty_cache()  # what an earlier run left in the allocator is free too
+    return torch.cuda.mem_get_info(device)[0]
+
+
 def plan_memory(
-    footprint: Footprint, micro_batches: range, device: torch.device, host_bytes: int
+    footprint: Footprint, micro_batches: range, gpu_bytes: int | None, host_bytes: int
 ) -> MemoryPlan:
     """The largest of `micro_batches` that fits, with the examples resident if they fit as well."""
     fixed = _BYTES_PER_PARAMETER * footprint.parameters
     reading = _STREAMED_COPIES * footprint.reading_bytes
     each = footprint.activation_bytes + reading
     room, place, remedy = host_bytes, "the memory budget", "Raise --memory or the job's grant"
-    if device.type == "cuda":
-        torch.cuda.empty_cache()  # what an earlier run left in the allocator is free too
-        room = int(_USABLE_GPU_SHARE * torch.cuda.mem_get_info(device)[0])
-        place, remedy = "the GPU", "Use --device cpu"
+    if gpu_bytes is not None:
+        fixed += footprint.gpu_scratch_bytes
+        room, place, remedy = int(_USABLE_GPU_SHARE * gpu_bytes), "the GPU", "Use --device cpu"
     readable = max(host_bytes // max(reading, 1), 1)
     micro_batch = min(micro_batches[-1], (room - fixed) // each, readable)
     if micro_batch < micro_batches[0]:

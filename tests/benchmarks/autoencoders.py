@@ -67,24 +67,23 @@ def plain_curve(store, arch, rate, epochs=settings.EPOCHS):
     return np.array(curve)
 
 
-def our_curve(store, arch, output):
+def our_curve(store, arch, output, epochs=settings.EPOCHS):
     curve, record = [], Schedule.record
 
     def note(schedule, loss):
         curve.append((clock() - start, loss))
         record(schedule, loss)
 
-    train = partial(lvmodes.ae_train, store, output, arch=arch, rank=RANK, force=True)
-    train(epochs=1)  # imports
     with mock.patch.object(Schedule, "record", note):
         start = clock()
-        result = train()
+        result = lvmodes.ae_train(store, output, arch=arch, rank=RANK, epochs=epochs, force=True)
     return np.array(curve), result
 
 
 def speed(arch, folder):
     store = ventricle(folder, (24, 24, 48))
     basis = lvmodes.pod(store, folder / "pod.zarr", rank=RANK, center="mean", split=(6, 2, 2))
+    our_curve(store, arch, folder / "model.zarr", epochs=1)  # imports
     mine, result = our_curve(store, arch, folder / "model.zarr")
     plain_curve(store, arch, ADAM_RATES[arch], epochs=1)  # imports
     plain = plain_curve(store, arch, ADAM_RATES[arch])

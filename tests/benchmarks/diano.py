@@ -4,7 +4,8 @@
     python tests/benchmarks/diano.py [--device cuda] [--threads N]
 
 A step is the forward pass, the backward pass and the update. The peer gets our weights, and the
-two outputs must agree before anything is timed. On a GPU the grids are the paper's.
+two outputs must agree before anything is timed. On a GPU the grids are the paper's. Without
+neuraloperator, the peer's spectral convolution is a plain one on torch's FFT.
 """
 
 import argparse
@@ -12,7 +13,6 @@ import statistics
 import time
 
 import torch
-from neuralop.layers.spectral_convolution import SpectralConv
 from torch import nn
 from torch.nn.functional import gelu, mse_loss
 
@@ -20,6 +20,11 @@ from lvmodes.cli import process
 from lvmodes.diano.coders import Decoder, Encoder, Sizes
 from lvmodes.training.device import choose_device
 from lvmodes.training.optimiser import Optimiser
+
+try:
+    from neuralop.layers.spectral_convolution import SpectralConv
+except ImportError:
+    SpectralConv = None
 
 # The sizes and the batch of each case. In 2D our default batch is 4, and the paper's 30.
 CASES = {
@@ -30,6 +35,7 @@ CASES = {
         (Sizes((64, 64, 128), compression=2), 2),
     ],
     "cuda": [(Sizes((256, 256)), 30), (Sizes((256, 256, 256), compression=2), 1)],
+    "smoke": [(Sizes((16, 16), modes=2), 2), (Sizes((8, 8, 8), modes=2, compression=2), 1)],
 }
 
 
@@ -50,15 +56,45 @@ def pointwise(weight, bias, dimension):
     return layer
 
 
+class PlainSpectralConv(nn.Module):
+    """`weight` lies over (in, out, *wavenumber), which ascend, from 0 along the last axis."""
+
+    def __init__(self, weight):
+        super().__init__()
+        self.weight = nn.Parameter(weight.contiguous())
+
+    def forward(self, field):
+        axes, (*counts, halved) = tuple(range(2, field.ndim)), self.weight.shape[2:]
+        kept = [torch.arange(n, device=field.device) - n // 2 for n in counts]
+        low = (
+            ...,
+            *torch.meshgrid(*kept, torch.arange(halved, device=field.device), indexing="ij"),
+        )
+        spectrum = torch.fft.rfftn(field, dim=axes)
+        mixed = torch.zeros_like(spectrum)
+        mixed[low] = torch.einsum("bi...,io...->bo...", spectrum[low], self.weight)
+        # cuFFT's real transform is undefined unless the spectrum is Hermitian, as a line now is.
+        lines = torch.fft.ifftn(mixed, dim=axes[:-1])
+        lines[..., 0].imag.zero_()
+        return torch.fft.irfft(lines, field.shape[-1])
+
+
+def spectral_convolution(weight):
+    if SpectralConv is None:
+        return PlainSpectralConv(weight)
+    width, _, *counts, halved = weight.shape
+    layer = SpectralConv(width, width, (*counts, 2 * halved - 2), bias=False)
+    layer.weight.tensor.data.copy_(weight)
+    return layer
+
+
 class PeerBlock(nn.Module):
     def __init__(self, block, dimension):
         super().__init__()
         # SpectralConv halves the last axis and we the first, so the peer's axes run backwards.
         weight = torch.complex(*block.spectral.weight.detach().unbind(-3))
         weight = weight.permute(-2, -1, *reversed(range(dimension)))
-        width, _, *counts, halved = weight.shape
-        self.spectral = SpectralConv(width, width, (*counts, 2 * halved - 2), bias=False)
-        self.spectral.weight.tensor.data.copy_(weight)
+        self.spectral = spectral_convolution(weight)
         self.inner, self.outer, self.skip = (
             pointwise(layer.weight, layer.bias, dimension)
             for layer in (block.inner, block.outer, block.skip)
@@ -153,13 +189,17 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--smoke", action="store_true", help="tiny grids, to try the script")
     args = parser.parse_args()
     process.tune()  # the allocator of the command line, for both networks
     torch.set_num_threads(args.threads)
     device = choose_device(args.device)
-    print("| Grid | Batch | lvmodes, ms | neuraloperator, ms | Ratio | Outputs differ by |")
+    if SpectralConv is None:
+        print("neuraloperator cannot be imported, so the peer is plain PyTorch.")
+    name = "neuraloperator" if SpectralConv else "plain PyTorch"
+    print(f"| Grid | Batch | lvmodes, ms | {name}, ms | Ratio | Outputs differ by |")
     print("|---|---|---|---|---|---|")
-    for sizes, batch in CASES[device.type]:
+    for sizes, batch in CASES["smoke" if args.smoke else device.type]:
         ours, peer, difference = compare(sizes, batch, device, args.repeats)
         grid = " x ".join(map(str, sizes.shape))
         times = f"{1e3 * ours:.0f} | {1e3 * peer:.0f} | {peer / ours:.1f}"

@@ -1,0 +1,72 @@
+"""Processes with the environment that srun gives its tasks, and a way to catch one in training."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+CLI = ["-m", "lvmodes"]
+_PAUSING = """
+import itertools, os, signal, torch, lvmodes.cli
+from lvmodes.training.shares import Noise
+
+def pause(module, arguments, calls=itertools.count(1)):
+    if isinstance(arguments[-1], Noise) and module.training and next(calls) == {}:
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+torch.nn.modules.module.register_module_forward_pre_hook(pause)
+lvmodes.cli.main()
+"""
+
+
+def pausing_cli(training_pass):
+    """The command line, which suspends itself at the start of that pass."""
+    return ["-c", _PAUSING.format(training_pass)]
+
+
+def wait_for_pause(process):
+    state = os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    assert state.si_code == os.CLD_STOPPED, process.communicate()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def job_step(folder, *commands, **variables):
+    """One task for each of `commands`, which are arguments to Python."""
+    step = {"JOB_ID": 7, "STEP_ID": 0, "STEP_NUM_TASKS": len(commands), "STEP_NODELIST": "node1"}
+    shared = {f"SLURM_{name}": str(value) for name, value in step.items()}
+    shared |= {"MASTER_PORT": str(free_port())} | variables
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with ExitStack() as stack:
+        tasks = []
+        for rank, command in enumerate(commands):
+            environment = os.environ | shared | {"SLURM_PROCID": str(rank)}
+            arguments = [sys.executable, *map(str, command)]
+            task = subprocess.Popen(arguments, cwd=folder, env=environment, text=True, **pipes)
+            tasks.append(stack.enter_context(task))
+            stack.callback(task.kill)
+        yield tasks
+
+
+def outcomes(tasks, stdin=""):
+    """The exit codes, stdouts and stderrs. Only the first task gets `stdin`."""
+    texts = [task.communicate("" if n else stdin, timeout=300) for n, task in enumerate(tasks)]
+    assert not any("Traceback" in stderr for _, stderr in texts), texts
+    return [task.returncode for task in tasks], *map(list, zip(*texts, strict=True))
+
+
+def listening_addresses(process):
+    """As Linux writes them: 127.0.0.1 is 0100007F."""
+    folder, own = Path(f"/proc/{process.pid}"), set()
+    for descriptor in (folder / "fd").iterdir():
+        with suppress(FileNotFoundError):
+            own.add(str(descriptor.readlink()))
+    lines = [line for table in folder.glob("net/tcp*") for line in table.read_text().splitlines()]
+    rows = [row for row in map(str.split, lines) if row[3] == "0A" and f"socket:[{row[9]}]" in own]
+    return {row[1].partition(":")[0] for row in rows}
