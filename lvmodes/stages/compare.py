@@ -86,6 +86,7 @@ def compare(
         mode_definition=mode_definition,
         device=device,
         precision=precision,
+        distributed=False,  # copies under srun only wait for each other
         **common,
         **limits,
     )
