@@ -3,6 +3,7 @@
 Nothing here imports NumPy, so that `--help` answers at once.
 """
 
+import os
 import sys
 from typing import Annotated
 
@@ -15,6 +16,7 @@ from lvmodes.cli.compare import compare
 from lvmodes.cli.demo import demo
 from lvmodes.cli.derive import derive
 from lvmodes.cli.diano_train import diano_train
+from lvmodes.cli.dmd import dmd
 from lvmodes.cli.import_ import import_
 from lvmodes.cli.inspect import inspect
 from lvmodes.cli.interpolate import interpolate
@@ -38,6 +40,7 @@ for command in (
     import_,
     derive,
     pod,
+    dmd,
     ae_train,
     diano_train,
     mac,
@@ -78,7 +81,7 @@ def main() -> None:
             app(prog_name="lvmodes")
     except Stopped as stop:
         print(f"Stopped by {stop.name}. Rerun the command to resume.", file=sys.stderr)
-        sys.exit(stop.exit_code)
+        os._exit(stop.exit_code)  # threads may be in the middle of long steps, now of no use
     except lvmodes.LvmodesError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
