@@ -54,9 +54,9 @@ def job_step(folder, *commands, **variables):
         yield tasks
 
 
-def outcomes(tasks, stdin=""):
-    """The exit codes, stdouts and stderrs. Only the first task gets `stdin`."""
-    texts = [task.communicate("" if n else stdin, timeout=300) for n, task in enumerate(tasks)]
+def outcomes(tasks):
+    """The exit codes, stdouts and stderrs."""
+    texts = [task.communicate(timeout=300) for task in tasks]
     assert not any("Traceback" in stderr for _, stderr in texts), texts
     return [task.returncode for task in tasks], *map(list, zip(*texts, strict=True))
 

@@ -209,24 +209,25 @@ def test_bfloat16_is_not_used_where_its_rounding_would_show(tmp_path):
 
 
 def test_a_killed_run_resumes_from_its_checkpoint(tmp_path, pulse):
-    quick = "import lvmodes.training.checkpoint as c; c._SECONDS_BETWEEN_SAVES = 0"
+    quick = "import lvmodes.store.checkpoint as c; c._SECONDS_BETWEEN_SAVES = 0"
     script = f"{quick}; import lvmodes.cli; lvmodes.cli.main()"
     options = ["--arch=vae", "--rank=3", "--epochs=300", "--device=cpu", "--workers=1"]
-    checkpoint = tmp_path / "out.zarr.partial/checkpoint.npz"
+    pattern = "out.zarr.partial/*/training.npz"
     command = [sys.executable, "-c", script, "ae-train", pulse, *options, "-o", "out.zarr"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as job:
-        while not checkpoint.exists() and job.poll() is None:
+        while not any(tmp_path.glob(pattern)) and job.poll() is None:
             time.sleep(0.01)
         job.kill()
     with pytest.raises(lvmodes.DataError, match="unfinished"):
         lvmodes.mac(tmp_path / "out.zarr")
     # Marking the checkpoint shows that the rerun starts from it.
+    (checkpoint,) = tmp_path.glob(pattern)
     saved = dict(np.load(checkpoint))
     saved["history"][0, 0] = 123
     np.savez(checkpoint, **saved)
     resumed = load(train(pulse, "vae", epochs=300, workers=1, output=tmp_path / "out.zarr"))
     unbroken = load(train(pulse, "vae", epochs=300, workers=1))
-    assert resumed["training_loss"][0] == 123 and not list(tmp_path.glob("**/checkpoint*"))
+    assert resumed["training_loss"][0] == 123 and not list(tmp_path.glob("**/*.npz"))
     assert resumed.drop_vars("training_loss").equals(unbroken.drop_vars("training_loss"))
 
 

@@ -272,11 +272,11 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     store = write_wave(tmp_path / "a.zarr", (10, 10))
     settings = TINY | {"task": "march", "learn": "V", "epochs": 12}
     script = (
-        "import lvmodes, lvmodes.training.checkpoint as c; c._SECONDS_BETWEEN_SAVES = 0;"
+        "import lvmodes, lvmodes.store.checkpoint as c; c._SECONDS_BETWEEN_SAVES = 0;"
         f"lvmodes.diano_train('a.zarr', 'killed.zarr', **{settings})"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
-        while not (tmp_path / "killed.zarr.partial/checkpoint.npz").exists():
+        while not any(tmp_path.glob("killed.zarr.partial/*/training.npz")):
             assert process.poll() is None
             time.sleep(0.005)
         process.kill()

@@ -114,13 +114,12 @@ def test_torchrun_needs_no_further_flags(folder, unbroken):
     assert_equal_to_rounding(unbroken, folder / "torchrun.zarr")
 
 
-def test_a_refusal_is_printed_once(folder, unbroken):
-    with job_step(
-        folder, *[[*CLI, "diano-train", "pulse.zarr", "-o", unbroken.store]] * 2
-    ) as tasks:
+def test_a_sweep_by_rank_is_refused_in_one_message(folder):
+    commands = [[*CLI, "diano-train", store] for store in ("pulse.zarr", "spoilt.zarr")]
+    with job_step(folder, *commands) as tasks:
         codes, stdouts, (first, second) = outcomes(tasks)
     assert codes == [2, 2] and stdouts == ["", ""] and second == ""
-    assert first.count("\n") == 1 and "was made by ae-train" in first
+    assert first.count("\n") == 1 and "differ in their output" in first
 
 
 def test_a_run_outlives_a_signal_and_a_kill_on_one_rank_and_ends_alone(folder, unbroken):
@@ -133,7 +132,7 @@ def test_a_run_outlives_a_signal_and_a_kill_on_one_rank_and_ends_alone(folder, u
         codes, stdouts, (first, second) = outcomes(tasks)
     assert codes == [128 + signal.SIGUSR1] * 2 and stdouts == ["", ""]
     assert first.endswith("Stopped by SIGUSR1. Rerun the command to resume.\n") and second == ""
-    with np.load(draft / "checkpoint.npz") as saved:  # four steps, of three an epoch
+    with np.load(*draft.glob("*/training.npz")) as saved:  # four steps, of three an epoch
         assert (len(saved["history"]), saved["step"]) == (2, 1)
 
     with job_step(folder, [*pausing_cli(2), *command], [*CLI, *command]) as tasks:

@@ -16,7 +16,7 @@ from lvmodes.autoencoders.base import Autoencoder
 from lvmodes.autoencoders.settings import ARCHITECTURES
 from lvmodes.diano.model import Model
 from lvmodes.stopping import SIGNALS, Stopped, notice_of_stop, stop_on_signals
-from lvmodes.training.checkpoint import Checkpoint
+from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.training.examples import Resident
 
 OPERATOR = {"width": 4, "fourier_modes": 2, "compression": 2, "epochs": 2, "batch_size": 3}
@@ -100,7 +100,7 @@ def test_a_step_of_several_passes_is_undone_whole(tmp_path, handlers):
 def test_a_checkpoint_serves_only_its_own_request(pulse, handlers):
     output = pulse.with_name("out.zarr")
     assert stopped_in(9, lambda: lvmodes.ae_train(pulse, output, **RUNS["vae"]))
-    assert (pulse.with_name("out.zarr.partial") / "checkpoint.npz").exists()
+    assert any(pulse.parent.glob("out.zarr.partial/*/training.npz"))
     other = RUNS["vae"] | {"beta": 0.5}  # its checkpoint has the same shapes
     with pytest.raises(lvmodes.UsageError, match="holds a stopped run"):
         lvmodes.ae_train(pulse, output, **other)
@@ -130,10 +130,10 @@ def test_the_command_saves_in_mid_epoch_and_listens_on_no_port(pulse):
         for number in (signal.SIGINT, signal.SIGCONT):
             task.send_signal(number)
         assert outcomes([task])[:2] == ([130], [""])
-    draft = pulse.with_name("out.zarr.partial")
-    with np.load(draft / "checkpoint.npz") as saved:
+    (checkpoint,) = pulse.parent.glob("out.zarr.partial/*/training.npz")
+    with np.load(checkpoint) as saved:
         assert (len(saved["history"]), saved["step"]) == (2, 2)  # of 6 steps an epoch
-    (draft / "checkpoint.npz.new").write_bytes(b"as a kill leaves it")
+    checkpoint.with_suffix(".new").write_bytes(b"as a kill leaves it")
     resumed = lvmodes.diano_train(pulse, pulse.with_name("out.zarr"), device="cpu", **options)
     assert load(resumed).equals(load(lvmodes.diano_train(pulse, device="cpu", **options)))
-    assert not list(pulse.parent.glob("**/checkpoint*"))
+    assert not list(pulse.parent.glob("**/training.*"))

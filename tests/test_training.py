@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from lvmodes.errors import DivergenceError, ResourceError
-from lvmodes.training.checkpoint import Checkpoint
+from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.training.device import Execution, seeded
 from lvmodes.training.examples import Resident, Streamed, even_groups
 from lvmodes.training.loop import Trainer
@@ -113,7 +113,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, stop):
 
     def save_once(trainer):
         if trainer.schedule.epoch == stop:
-            checkpoint.save(trainer.state())
+            trainer.save(checkpoint)
 
     models = [Regression(normalised=True, jitter=0.1) for _ in range(2)]
     unbroken, resumed = (trainer_of(model, Resident(problem())) for model in models)
@@ -126,14 +126,14 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, stop):
 
 def test_a_damaged_checkpoint_is_never_believed(tmp_path):
     checkpoint = Checkpoint(tmp_path / "checkpoint.npz")
-    checkpoint.save({"weights": torch.arange(100.0)})
+    checkpoint.save({"weights": np.arange(100.0)})
     whole = checkpoint.path.read_bytes()
     for place in range(len(whole)):
         flipped = whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :]
         for content in (flipped, whole[:place]):
             checkpoint.path.write_bytes(content)
-            saved = checkpoint.load(["weights"])
-            assert saved is None or saved["weights"].tolist() == list(range(100))
+            saved = checkpoint.load()
+            assert "weights" not in saved or saved["weights"].tolist() == list(range(100))
 
 
 def test_batch_normalisation_ends_with_the_statistics_of_the_training_examples():

@@ -31,7 +31,9 @@ def train_and_announce(
     team = ALONE
     try:
         with joined() as team:
-            path = team.hear(str(options.store_path(given["store"])) if team.leads else None)
+            store = given["store"]
+            leaders = team.hear(str(options.store_path(store)) if team.leads else None)
+            path = leaders if store == "-" else store
             result = train(given | {"store": path, "split": options.shares(given["split"])})
             if team.leads:
                 announce(result, summary(result), as_json)

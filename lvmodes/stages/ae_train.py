@@ -174,7 +174,7 @@ def _write(task: Task, period: float | None, dtype: torch.dtype, draft: Draft) -
     with about(source.path, "Check the data, and choose other --fields or --split."):
         training_energy(moments)
     job = Job(**vars(task), draft=draft, stream=stream, moments=moments, dtype=dtype)
-    write_axes(draft, source.times, source.coordinates)  # makes the folder for the checkpoint
+    write_axes(draft, source.times, source.coordinates)
     results = _fit(job)
     # The figures come from the arrays as stored, by the code that `reconstruct` runs.
     model = open_network(draft, results["network"], job.seat.device, spare.array_memory // 3)

@@ -14,7 +14,6 @@ from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record
 from lvmodes.store.rerun import produce
 from lvmodes.store.weights import Layout, read_weights, write_weights
-from lvmodes.training.checkpoint import Checkpoint
 from lvmodes.training.device import Execution, running_on
 from lvmodes.training.loop import Trainer
 from lvmodes.training.rendezvous import Seat
@@ -34,17 +33,11 @@ def produce_together(
     To call them, `write` has the team `hear` a record, which is what they need to start.
     """
     team, workers = seat.team, seat.resources.workers
-
-    def write_and_tidy(draft: Draft) -> Record:
-        with running_on(workers):
-            results = write(draft)
-        _checkpoint_of(draft).discard()
-        return results
-
+    write = running_on(workers)(write)
     if team.size > 1:
         _require_one_request(team, path, request)
     if team.leads:
-        return team.hear(produce(path, request, write_and_tidy, force=force, workers=workers))
+        return team.hear(produce(path, request, write, force=force, workers=workers))
     while isinstance(message := team.hear(), dict):
         with running_on(seat.threads):
             assist(message)
@@ -73,12 +66,8 @@ def pooled(execution: Execution, team: Team, most: int) -> Execution:
     return replace(execution, micro_batch=size)
 
 
-def _checkpoint_of(draft: Draft) -> Checkpoint:
-    return Checkpoint(draft.path / "checkpoint.npz")
-
-
 def train_into(draft: Draft, trainer: Trainer, description: str, threads: int) -> Record:
-    """Run or resume `trainer`, and write its losses. The draft must hold an array already."""
+    """Run or resume `trainer`, and write its losses."""
     with track(description, trainer.schedule.end) as advance:
         shown = 0
 
@@ -89,7 +78,7 @@ def train_into(draft: Draft, trainer: Trainer, description: str, threads: int) -
             shown = epoch
 
         with running_on(threads):
-            trainer.run(_checkpoint_of(draft), show)
+            trainer.run(draft.checkpoint("training"), show)
     for name, losses in zip(("training", "validation"), np.array(trainer.history).T, strict=True):
         draft.put(f"{name}_loss", ["epoch"], losses)
     return {"epochs": trainer.schedule.epoch, "best_epoch": trainer.best_epoch}

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from lvmodes.errors import DivergenceError
 from lvmodes.stopping import Stopped, notice_of_stop
-from lvmodes.training.checkpoint import Checkpoint
+from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.training.device import Execution
 from lvmodes.training.examples import Batch, Examples, even_groups
 from lvmodes.training.norms import Norm, synchronised
@@ -83,7 +83,7 @@ class Trainer:
         A signal stops it after the pass at hand, with the last whole step in the checkpoint.
         """
         with notice_of_stop() as self._notice:
-            self._start(checkpoint.load(self.state()) if checkpoint else None)
+            self._start(checkpoint.load() if checkpoint else {})
             try:
                 while self.schedule.epoch < self.schedule.end:
                     self._train_epoch(checkpoint)
@@ -91,11 +91,11 @@ class Trainer:
                     after_epoch(self)
             except Stopped:
                 if checkpoint and not self._notice.abrupt:
-                    checkpoint.save(self.state())
+                    self.save(checkpoint)
                 raise
             self._require_sound(_WORST_AT_THE_END)
             if checkpoint:  # what follows the training may be stopped too
-                checkpoint.save(self.state())
+                self.save(checkpoint)
         _copy(self._best, self._weights)
         self._model.eval()
 
@@ -110,12 +110,16 @@ class Trainer:
             "noise": self._noise.get_state(),
         }
 
-    def _start(self, saved: dict[str, Tensor] | None) -> None:
-        history = self._team.hear(saved["history"].tolist() if saved else [])
+    def save(self, checkpoint: Checkpoint) -> None:
+        checkpoint.save({name: tensor.numpy(force=True) for name, tensor in self.state().items()})
+
+    def _start(self, saved: dict[str, np.ndarray]) -> None:
+        whole = saved.keys() == self.state().keys()  # damage can hide an archive's last members
+        history = self._team.hear(saved["history"].tolist() if whole else [])
         self.history = [Losses(*row) for row in history]
         state = self.state()
-        if saved:
-            _copy(saved, state)
+        if whole:
+            _copy({name: torch.from_numpy(array) for name, array in saved.items()}, state)
         self._team.follow(tensor for tensor in state.values() if tensor.numel())
         self._step = int(state["step"])
         self._noise.set_state(state["noise"])
@@ -154,7 +158,7 @@ class Trainer:
             self._optimiser.step(schedule.learning_rate((step + 0.5) / len(batches)))
             self._step = step + 1
             if checkpoint and checkpoint.due:
-                checkpoint.save(self.state())
+                self.save(checkpoint)
 
     def _finish_epoch(self) -> None:
         losses = Losses(self._total.item() / len(self._training), self._loss(self._validation))
