@@ -58,6 +58,20 @@ def failure(*arguments, **changes):
         return [error.exit_code, str(error)]
 
 
+def failure_in_backward(failing):
+    """The other ranks are then in the middle of a batch normalisation."""
+
+    def run_out(gradient):
+        raise MemoryError
+
+    def watch(module, arguments, output):
+        if failing and isinstance(module, torch.nn.Linear) and output.requires_grad:
+            output.register_hook(run_out)
+
+    with torch.nn.modules.module.register_module_forward_hook(watch):
+        return failure("cae", "small-cae.zarr")
+
+
 def main():
     rank, size = int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_STEP_NUM_TASKS"])
     torch.set_num_threads(1)
@@ -78,6 +92,7 @@ def main():
         "On rank 1: Training needs": failure(
             "march", "small.zarr", memory=1 if rank == 1 else None
         ),
+        "On rank 2: MemoryError": failure_in_backward(rank == 2),
     }
     found["own seed"] = call("lin", f"own-{rank}.zarr", seed=rank, distributed=False).seed
 

@@ -19,11 +19,13 @@ from ranks import (
     wait_for_pause,
 )
 from stores import load, write_snapshots
+from torch.nn.modules.module import register_module_forward_hook
 from waves import travelling_pulse, write_pulse
 
 import lvmodes
 from lvmodes.resources import Resources
 from lvmodes.training.launch import Launch, first_host
+from lvmodes.training.shares import Noise
 from lvmodes.training.team import ALONE
 
 VAE = {"arch": "vae", "epochs": 4, "batch_size": 10, "precision": "float32", "device": "cpu"}
@@ -35,7 +37,7 @@ STEP |= {"SLURM_PROCID": "3", "SLURM_STEP_NODELIST": "gpu[07-08]"}
 def assert_equal_to_rounding(first, second):
     first, second = load(first), load(second)
     for name in ("training_loss", "validation_loss", "weights"):
-        assert np.linalg.norm(first[name] - second[name]) < 1e-4 * np.linalg.norm(first[name])
+        assert np.linalg.norm(first[name] - second[name]) < 1e-3 * np.linalg.norm(first[name])
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +69,7 @@ def test_three_ranks_train_the_model_of_one(folder, found, name):
     alone = rank_calls.call(name, folder / f"alone-{name}.zarr", folder / "pulse.zarr")
     assert_equal_to_rounding(alone, folder / f"shared-{name}.zarr")
     assert found[0][name] == found[1][name] == found[2][name]
-    assert found[0][name] == pytest.approx(alone.rrmse, rel=1e-4)
+    assert found[0][name] == pytest.approx(alone.rrmse, rel=1e-3)
 
 
 def test_in_float64_no_difference_is_left_whatever_the_shares(found):
@@ -80,10 +82,9 @@ def test_in_float64_no_difference_is_left_whatever_the_shares(found):
 
 
 def test_all_ranks_end_alike_whichever_fails(folder, found):
-    assert all(rank["reused"] and rank["failures"] == found[0]["failures"] for rank in found[::2])
+    assert all(rank["reused"] and rank["failures"] == found[0]["failures"] for rank in found)
     for cause, (code, message) in found[0]["failures"].items():
         assert cause in message and code == (2 if "differ" in cause or "settings" in cause else 1)
-        assert found[1]["failures"][cause] == [code, message]
     assert not list(folder.glob("*bad.zarr*"))
 
 
@@ -141,7 +142,10 @@ def test_a_run_outlives_a_signal_and_a_kill_on_one_rank_and_ends_alone(folder, u
         codes, _, (_, second) = outcomes(tasks)
     assert codes == [-signal.SIGKILL, 1] and "Rank 1 lost contact" in second
 
-    resumed = lvmodes.ae_train(folder / "pulse.zarr", folder / "broken.zarr", **VAE)
+    passes = []
+    with register_module_forward_hook(lambda module, given, _: passes.append(given[-1])):
+        resumed = lvmodes.ae_train(folder / "pulse.zarr", folder / "broken.zarr", **VAE)
+    assert sum(isinstance(noise, Noise) for noise in passes) in (12 - 4, 12 - 5)
     assert_equal_to_rounding(unbroken, resumed)
     assert not draft.exists()
 

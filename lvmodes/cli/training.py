@@ -38,6 +38,7 @@ def train_and_announce(
             if team.leads:
                 announce(result, summary(result), as_json)
     except (LvmodesError, Stopped) as error:
-        if team.leads or isinstance(error, LostRankError):  # the lost one may be the first
+        # The rank that is lost may be the first.
+        if team.leads or (team.rank == 1 and isinstance(error, LostRankError)):
             raise
         sys.exit(error.exit_code)

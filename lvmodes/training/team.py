@@ -103,10 +103,11 @@ class Team:
             try:
                 yield
             except RuntimeError as error:
-                cause = str(error).partition("\n")[0]
+                # gloo only ever says that a connection closed. NCCL names faults of the set-up.
+                cause = "" if "gloo" in str(error) else f" ({' '.join(str(error).split())})"
                 raise LostRankError(
                     f"Rank {self.rank} lost contact with another rank, which may have been killed "
-                    f"or run out of memory. Rerun the command to resume. ({cause})"
+                    f"or run out of memory. Rerun the command to resume.{cause}"
                 ) from error
             self._out_of_step = False
 
