@@ -40,6 +40,7 @@ def test_the_count_follows_tensors_through_a_backward_pass():
         ({"task": "reduce"}, PAPER, 3, 4),
         ({"width": 4, "compression": 2}, (255, 255, 255), 3, 8),
         ({}, (256, 256), 1, 30),
+        ({"width": 4}, (256, 256), 1, 8),  # the tiles outweigh the examples
         ({"fourier_modes": 128}, (256, 256), 1, 200),
         ({"model": "cno"}, (256, 256), 1, 30),
     ],
