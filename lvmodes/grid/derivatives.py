@@ -20,7 +20,8 @@ class _Sums(NamedTuple):
     weights: np.ndarray  # (terms, n)
 
     def apply(self, values: np.ndarray, out: np.ndarray) -> None:
-        out.put(self.nodes, (self.weights * values.take(self.sources)).sum(axis=0))
+        """Both lie over (snapshot, node)."""
+        out[:, self.nodes] = (self.weights * values.take(self.sources, axis=1)).sum(axis=1)
 
 
 class Gradient:
@@ -42,12 +43,13 @@ class Gradient:
             self._loans.append(self._borrowed(mask & (before | after), mask & ~(before | after)))
 
     def __call__(self, field: np.ndarray, axis: int) -> np.ndarray:
-        """d field / d axis, meaningful where `known`."""
-        derivative = _central(field, self._axes[axis], axis)
+        """d field / d axis, meaningful where `known`. `field` lies over ([snapshot,] *space)."""
+        derivative = _central(field, self._axes[axis], field.ndim - self.known.ndim + axis)
+        values, flat = (array.reshape(-1, self.known.size) for array in (field, derivative))
         for sums in self._walls[axis]:
-            sums.apply(field, derivative)
+            sums.apply(values, flat)
         for sums in self._loans[axis]:
-            sums.apply(derivative, derivative)
+            sums.apply(flat, flat)
         return derivative
 
     def _shifted(self, axis: int, offset: int) -> np.ndarray:

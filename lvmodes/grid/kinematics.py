@@ -24,13 +24,13 @@ def field_names(quantity: str, dimension: int) -> list[str]:
 def kinematics(
     names: Sequence[str], velocity: Sequence[np.ndarray], gradient: Gradient | None
 ) -> dict[str, np.ndarray]:
-    """The fields `names`, from the components of the velocity over space.
+    """The fields `names`, from the components of the velocity over ([snapshot,] *space).
 
     With A = grad u, its symmetric part S and its antisymmetric part W:
     q = (|W|^2 - |S|^2) / 2 = -A_ij A_ji / 2. The kinetic energy is |u|^2 / 2, per unit mass.
     `vorticity` is the component about z. Only the speed and the energy need no `gradient`.
     """
-    axes, curl = range(velocity[0].ndim) if velocity else (), _CURL[2] | _CURL[3]
+    axes, curl = range(gradient.known.ndim if gradient else 0), _CURL[2] | _CURL[3]
 
     @cache
     def a(component: int, axis: int) -> np.ndarray:

@@ -17,6 +17,7 @@ Inputs = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 FLUENT_CASES = (".cas.h5", ".cas", ".cas.gz")
 FLUENT_DATA = (".dat.h5", ".dat", ".dat.gz")
 _OTHERS = (".vtu", ".pvtu", ".pvd", ".case", ".encas", ".xdmf", ".xmf", ".foam")
+_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, FLUENT_CASES + FLUENT_DATA + _OTHERS))})\Z")
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:[eE][-+]\d+)?)")
 
 
@@ -41,8 +42,8 @@ def expand(inputs: Inputs) -> list[Path]:
 
 def suffix_of(file: Path) -> str:
     """The suffix of a solver's format, from any letter case; else empty."""
-    known = (*FLUENT_CASES, *FLUENT_DATA, *_OTHERS)
-    return next((suffix for suffix in known if file.name.lower().endswith(suffix)), "")
+    found = _SUFFIX.search(file.name.lower())
+    return found[0] if found else ""
 
 
 def stem_of(file: Path) -> str:

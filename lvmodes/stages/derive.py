@@ -1,8 +1,10 @@
 """`lvmodes derive`: vorticity, Q and the like, in a box or a plane, as a new snapshot store."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -135,17 +137,17 @@ class _Derivation:
         writer = SnapshotWriter(draft, source.times, coordinates, self._fields)
         facts, gradients = draft.logged(), Memo[Gradient](workers)
 
-        def write_one(index: int) -> Record:
-            fields, mask, lost = self._snapshot(index, gradients)
-            found = {"ranges": self._ranges(index, fields, mask), "lost": lost}
-            writer.write(index, fields, mask, found)
+        def write_group(group: range) -> dict[int, Record]:
+            found = {}
+            for index, fields, mask, lost in self._snapshots(group, gradients):
+                found[index] = {"ranges": self._ranges(index, fields, mask), "lost": lost}
+                writer.write(index, fields, mask, found[index])
             return found
 
-        missing = [index for index in range(len(source.times)) if index not in facts]
-        with track("Deriving", len(missing)) as advance:
-            for index, found in zip(missing, crew.map(write_one, missing, workers), strict=True):
-                facts[index] = found
-                advance(1)
+        with track("Deriving", len(source.times) - len(facts)) as advance:
+            for found in crew.map(write_group, writer.groups(facts), workers):
+                facts |= found
+                advance(len(found))
         ranges = np.array([found["ranges"] for found in facts.values() if found["ranges"]])
         if not len(ranges):
             raise DataError(f"{source.path} has no fluid there. Choose other --bounds or --slice.")
@@ -158,27 +160,35 @@ class _Derivation:
             "notes": self._notes(max(found["lost"] for found in facts.values())),
         }
 
-    def _snapshot(
-        self, index: int, gradients: Memo[Gradient]
-    ) -> tuple[dict[str, np.ndarray], np.ndarray, int]:
-        """The fields, the mask, and the number of fluid nodes that have no derivative."""
-        now, order = slice(index, index + 1), self._window.order
+    def _snapshots(
+        self, group: range, gradients: Memo[Gradient]
+    ) -> Iterator[tuple[int, dict[str, np.ndarray], np.ndarray, int]]:
+        """The number, the fields and the mask of each, and how many nodes have no derivative."""
+        times, order = slice(group.start, group.stop), [0, *np.add(self._window.order, 1)]
 
         def read(name: str) -> np.ndarray:
-            values = self._source.read(self._turned.get(name, name), self._region, now)[0]
+            values = self._source.read(self._turned.get(name, name), self._region, times)
             values = -values if name in self._flipped else values
             return np.ascontiguousarray(values.transpose(order), np.result_type(values, np.float32))
 
-        mask = np.ascontiguousarray(self._source.read_mask(self._region, now)[0].transpose(order))
-        gradient = None
-        if self._differentiates:
-            gradient = gradients.get(digest_of(mask.tobytes()), lambda: Gradient(mask, self._axes))
-        with np.errstate(all="ignore"):  # `_ranges` reports what is not finite
-            fields = kinematics(self._derived, [read(name) for name in self._velocity], gradient)
-        fields |= {name: read(name) for name in self._copied}
-        known = (gradient.known if gradient else mask)[self._inner]
-        fields = {name: np.where(known, values[self._inner], 0) for name, values in fields.items()}
-        return fields, known, int(np.count_nonzero(mask[self._inner]) - np.count_nonzero(known))
+        masks = np.ascontiguousarray(self._source.read_mask(self._region, times).transpose(order))
+        velocity = [read(name) for name in self._velocity]
+        copied, inner = {name: read(name) for name in self._copied}, (slice(None), *self._inner)
+        # Neighbours in time with one mask are differentiated together.
+        for key, places in groupby(range(len(group)), lambda place: digest_of(masks[place])):
+            first, *others = places
+            run, mask = slice(first, first + 1 + len(others)), masks[first]
+            gradient = None
+            if self._differentiates:
+                gradient = gradients.get(key, partial(Gradient, mask, self._axes))
+            with np.errstate(all="ignore"):  # `_ranges` reports what is not finite
+                fields = kinematics(self._derived, [values[run] for values in velocity], gradient)
+            fields |= {name: values[run] for name, values in copied.items()}
+            known = (gradient.known if gradient else mask)[self._inner]
+            fields = {name: np.where(known, values[inner], 0) for name, values in fields.items()}
+            lost = int(np.count_nonzero(mask[self._inner]) - np.count_nonzero(known))
+            for place, index in enumerate(group[run]):
+                yield index, {name: values[place] for name, values in fields.items()}, known, lost
 
     def _ranges(
         self, index: int, fields: dict[str, np.ndarray], mask: np.ndarray

@@ -53,9 +53,13 @@ class Gridding:
         """Fill the draft with the snapshots that it lacks, and return the results."""
         plan, facts = self._plan, self._draft.logged()
         times = np.array([blend.time for blend in plan.blends])
-        writer = SnapshotWriter(self._draft, times, plan.grid.coordinates, plan.fields)
+        # Snapshots a cycle apart may share their weights, and are then written out of order.
+        recurring = 1 < plan.meshes < len(plan.snapshots) and not plan.settings.resample
+        writer = SnapshotWriter(self._draft, times, plan.grid.coordinates, plan.fields, recurring)
+        grouped = writer.group_size > 1
+        batches = writer.groups(facts) if grouped else self._batches(facts, crew)
 
-        def write_batch(batch: list[int]) -> dict[int, Facts]:
+        def write_batch(batch: Sequence[int]) -> dict[int, Facts]:
             written = {}
             for index in batch:
                 fields, mask, written[index] = self._blended(plan.blends[index])
@@ -63,7 +67,7 @@ class Gridding:
             return written
 
         with track("Interpolating", len(times) - len(facts)) as advance:
-            for written in crew.map(write_batch, self._batches(facts, crew), self._workers):
+            for written in crew.map(write_batch, batches, self._workers):
                 facts |= written
                 advance(len(written))
         return self._results([facts[index] for index in range(len(times))])

@@ -63,7 +63,7 @@ def write_modes(
             rebuilt = amplitudes @ picked(combined, swept)
             errors[quantity_of(field)] += ghost_error(rebuilt, picked(mask, swept))
         table = np.array(list(errors.values()))
-        draft.log(slab, shards, {"basis": basis, "errors": table.tolist()})
+        draft.log(shards, {slab: {"basis": basis, "errors": table.tolist()}})
         return table
 
     logged = draft.logged(lambda facts: facts["basis"] == basis)

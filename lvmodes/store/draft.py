@@ -1,7 +1,7 @@
 """A store while it is being written, and the journal from which a stopped run resumes."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -95,13 +95,13 @@ class Draft:
         array = self.create(name, dims, values.shape, values.dtype, values.shape, values.shape)
         array.write_shard([0] * values.ndim, values)
 
-    def log(self, step: int, shards: Sequence[Path], facts: Any) -> None:
-        """Note that `step` wrote `shards`. Only success is recorded: a full disk takes no note."""
+    def log(self, shards: Sequence[Path], steps: Mapping[int, Any]) -> None:
+        """Note the facts of the `steps` that wrote `shards`. A failure leaves no note."""
         files = {
             str(shard.relative_to(self.path)): self._arrays[shard.parent.name].written[shard]
             for shard in shards
         }
-        self.lease.note({"step": step, "files": files, "facts": facts})
+        self.lease.note({"files": files, "steps": list(steps.items())})
 
     def logged(self, wanted: Callable[[Any], bool] = lambda facts: True) -> dict[int, Any]:
         """The facts of each step of an earlier run whose shards are still intact."""
@@ -111,11 +111,11 @@ class Draft:
             same = all(file.exists() and digest_of_file(file) == files[file] for file in files)
             return files if same else {}
 
-        entries = [entry for entry in self.lease.entries(own=False) if wanted(entry["facts"])]
-        steps = {}
+        entries = [e for e in self.lease.entries(own=False) if wanted(e["steps"][0][1])]
+        steps: dict[int, Any] = {}
         for entry, files in zip(entries, ordered_map(intact, entries, self._workers), strict=True):
             if files:
-                steps[entry["step"]] = entry["facts"]
+                steps.update(entry["steps"])
                 self._resumed |= files
         return steps
 

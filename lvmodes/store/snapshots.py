@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,8 @@ ALL_TIMES = slice(None)
 # unless the slab over all time, which is what pod holds, would then grow past 64 MB.
 _CHUNK_NODES = (1024, 32768)
 _SLAB_VALUES = 16_000_000
+# Many small snapshots share files, since a file costs more than its few values.
+_SHARD_NODES, _FEWEST_SHARDS = 1 << 18, 128
 
 
 class Snapshots(ABC):
@@ -104,7 +106,9 @@ class OwnSnapshots(Snapshots):
 class SnapshotWriter:
     """Fills a draft a snapshot at a time, in any order and from any thread.
 
-    The results that finish the draft must hold `fields`, `period` and `time_is_step`.
+    Unless told to write them `singly`, it keeps snapshots until it has all of their group, which
+    must therefore come from one process. The results that finish the draft must hold `fields`,
+    `period` and `time_is_step`.
     """
 
     def __init__(
@@ -113,25 +117,46 @@ class SnapshotWriter:
         times: np.ndarray,
         coordinates: Mapping[str, np.ndarray],
         fields: Sequence[str],
+        singly: bool = False,
     ) -> None:
-        self._draft = draft
+        self._draft, self._numbers = draft, range(len(times))
+        self._waiting: dict[int, dict[int, tuple[dict[str, np.ndarray], object]]] = {}
         write_axes(draft, times, coordinates)
         dims, space = ("time", *coordinates), tuple(len(axis) for axis in coordinates.values())
         chunk = (1, *slab_shape(space, slab_nodes(len(times))))
+        fitting = min(_SHARD_NODES // math.prod(space), len(times) // _FEWEST_SHARDS)
+        self.group_size = 1 if singly else max(fitting, 1)
+        shape, shard = (len(times), *space), (self.group_size, *space)
         dtypes = dict.fromkeys(fields, "float32") | {"mask": "bool"}
         self._arrays = {
-            name: draft.create(name, dims, (len(times), *space), dtype, (1, *space), chunk)
+            name: draft.create(name, dims, shape, dtype, shard, chunk)
             for name, dtype in dtypes.items()
         }
+
+    def groups(self, done: Container[int]) -> list[range]:
+        """The runs of snapshots that share files, without those that are `done`."""
+        firsts = self._numbers[:: self.group_size]
+        return [self._group(first) for first in firsts if first not in done]
 
     def write(
         self, index: int, fields: Mapping[str, np.ndarray], mask: np.ndarray, facts: object
     ) -> None:
         """Write one snapshot. After a stop, `Draft.logged` gives back its `facts`."""
-        corner = (index, *[0] * mask.ndim)
-        arrays = {**fields, "mask": mask}
-        shards = [self._arrays[name].write_shard(corner, arrays[name][None]) for name in arrays]
-        self._draft.log(index, shards, facts)
+        group = self._group(index - index % self.group_size)
+        members = self._waiting.setdefault(group.start, {})
+        members[index] = {**fields, "mask": mask}, facts
+        if len(members) < len(group) or not self._waiting.pop(group.start, None):
+            return
+        corner, shards = (group.start, *[0] * mask.ndim), []
+        for name, array in self._arrays.items():
+            parts = [members[number][0][name] for number in group]
+            shards.append(
+                array.write_shard(corner, np.stack(parts) if parts[1:] else parts[0][None])
+            )
+        self._draft.log(shards, {number: members[number][1] for number in group})
+
+    def _group(self, first: int) -> range:
+        return self._numbers[first : first + self.group_size]
 
 
 def slab_nodes(snapshots: int) -> int:
