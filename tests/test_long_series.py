@@ -1,12 +1,13 @@
-"""Hundreds of small snapshots, which share their files."""
+"""Hundreds and thousands of small snapshots: they share files, and have a large Gram matrix."""
 
 import numpy as np
 import pytest
 from dask_cluster import DaskCluster
 from meshes import box, linear, with_flow
-from stores import digest, load, write_snapshots
+from stores import digest, load, with_singular_values, write_matrix, write_snapshots
 
 import lvmodes
+from lvmodes.modal.eigen import largest_eigenpairs
 from lvmodes.store.draft import Draft
 
 COUNT = 389  # three to a file, and two left for the last
@@ -62,3 +63,28 @@ def test_a_stopped_import_resumes_with_whole_files(tmp_path, monkeypatch):
     store = lvmodes.import_(tmp_path / "a.npy").store
     assert (store / "u/c.3.0.0").stat().st_mtime_ns == early
     assert np.array_equal(load(store)["u"], np.moveaxis(values[0], -1, 0))
+
+
+@pytest.mark.parametrize(
+    "spectrum",
+    [
+        np.repeat(0.7 ** np.arange(600), 2),  # pairs of equal values, as of travelling waves
+        np.r_[1e4, np.ones(9), 0.9 * 0.9 ** np.arange(1190)],
+        np.r_[3.0, 2, 1, np.zeros(1197)],
+        np.linspace(1, 0.9, 1200),  # too flat for few vectors
+    ],
+)
+def test_a_few_eigenpairs_of_a_large_matrix_are_the_largest(spectrum):
+    vectors = np.linalg.qr(np.random.default_rng(1).normal(size=(1200, 1200)))[0]
+    matrix = vectors * spectrum @ vectors.T
+    values, found = largest_eigenpairs(matrix.copy(), 12)
+    assert values == pytest.approx(spectrum[:12], abs=1e-13 * spectrum[0])
+    assert np.abs(matrix @ found - found * values).max() < 1e-13 * spectrum[0]
+    assert np.abs(found.T @ found - np.eye(12)).max() < 1e-12
+
+
+@pytest.mark.parametrize("rank", [20, 64, 70])
+def test_a_tolerance_finds_all_its_modes_among_thousands_of_snapshots(tmp_path, rank):
+    values = np.r_[np.geomspace(1, 2e-3, rank), 5e-4]
+    store = write_matrix(tmp_path / "a.zarr", with_singular_values(values, 2100, 120), (10, 6))
+    assert lvmodes.pod(store).singular_values == pytest.approx(values[:-1], rel=1e-8)

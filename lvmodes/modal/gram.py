@@ -3,18 +3,18 @@
 All that POD needs besides the modes follows from this matrix, errors included.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Protocol, Self
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from lvmodes.modal.centring import Centring
+from lvmodes.modal.eigen import largest_eigenpairs
 
 # Columns per matrix product: for a few hundred snapshots, the float64 copy stays in the cache.
 _BLOCK_COLUMNS = 1024
-# Above this size SciPy's eigensolver, which needs a third of the memory, is worth its import.
-_LARGE_MATRIX = 1000
 
 
 class Gram(Protocol):
@@ -63,11 +63,9 @@ class DenseGram:
 
     @classmethod
     def of(cls, snapshots: np.ndarray, centring: Centring) -> Self:
-        matrix = np.zeros((len(snapshots) + centring.count,) * 2)
-        for columns in column_blocks(snapshots):
-            rows = centring.rows(snapshots[:, columns])
-            matrix += rows @ rows.T
-        return cls(matrix)
+        cuts = list(column_blocks(snapshots)) or [slice(0)]
+        blocks = (centring.rows(snapshots[:, columns]) for columns in cuts)
+        return cls(reduce(operator.iadd, (rows @ rows.T for rows in blocks)))
 
     @classmethod
     def eigenpairs(
@@ -76,7 +74,7 @@ class DenseGram:
         total = weights[0] * grams[0].matrix[:size, :size]
         for gram, weight in zip(grams[1:], weights[1:], strict=True):
             total += weight * gram.matrix[:size, :size]
-        return _largest_eigenpairs(total, most)
+        return largest_eigenpairs(total, most)
 
 
 class FactoredGram:
@@ -105,7 +103,7 @@ class FactoredGram:
     ) -> tuple[np.ndarray, np.ndarray]:
         pairs = zip(grams, np.sqrt(weights), strict=True)
         factor = np.hstack([root * part[:size] for gram, root in pairs for part in gram.parts])
-        values, spatial = _largest_eigenpairs(factor.T @ factor, most)
+        values, spatial = largest_eigenpairs(factor.T @ factor, most)
         positive = values > 0
         return values[positive], factor @ (spatial[:, positive] / np.sqrt(values[positive]))
 
@@ -119,18 +117,3 @@ def column_blocks(snapshots: np.ndarray) -> Iterator[slice]:
     """Cuts of the columns of (K, n) snapshots."""
     width = block_columns(len(snapshots))
     return (slice(start, start + width) for start in range(0, snapshots.shape[1], width))
-
-
-def _largest_eigenpairs(matrix: np.ndarray, most: int | None) -> tuple[np.ndarray, np.ndarray]:
-    size = len(matrix)
-    if size <= _LARGE_MATRIX:
-        values, vectors = np.linalg.eigh(matrix)
-    else:
-        threads = min((pool["num_threads"] for pool in threadpool_info()), default=1)
-        from scipy.linalg import eigh
-
-        subset = (max(size - most, 0), size - 1) if most else None
-        # SciPy brings its own BLAS, which has not heard of the limit on NumPy's.
-        with threadpool_limits(threads):
-            values, vectors = eigh(matrix.T, subset_by_index=subset, overwrite_a=True)
-    return values[::-1][:most], vectors[:, ::-1][:, :most]

@@ -15,6 +15,7 @@ NOISE_FLOOR = 8e-6
 _FLOAT32_SUMS = 3e-6
 # Not 1, and not a value of a sampled sine: ties would leave the sign to rounding.
 _SIGN_THRESHOLD = 0.618
+_MANY_SNAPSHOTS, _LIKELY_RANK = 2000, 64
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,12 @@ def decompose(moments: Moments, truncation: Truncation) -> Decomposition:
         return sum(f * gram.times(padded)[:size] for gram, f in zip(grams, factors, strict=True))  # type: ignore[return-value]
 
     total, rounding = training_energy(moments)
-    energies, temporal = type(grams[0]).eigenpairs(grams, factors, train, truncation.rank)
-    wanted = truncation.count(energies, total)
+    # Where few of many modes are likely to do, they cost far less than all.
+    guesses = [_LIKELY_RANK] * (train > _MANY_SNAPSHOTS and not truncation.rank)
+    for most in (*guesses, truncation.rank):
+        energies, temporal = type(grams[0]).eigenpairs(grams, factors, train, most)
+        if (wanted := truncation.count(energies, total)) < len(energies):
+            break
     # Rounding errors spread their energy over all the snapshots.
     floor = max(NOISE_FLOOR**2 * energies[0], rounding / train)
     rank = min(wanted, int(np.count_nonzero(energies > floor)))

@@ -10,7 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
+from lvmodes.modal.columns import in_runs, picked, placed
 from lvmodes.store.array import StoredArray
+
+_SPARSE_SHARE = 0.5
 
 
 class Arrays(Protocol):
@@ -42,18 +45,27 @@ class Basis:
     def __init__(self, array: StoredArray, room: int) -> None:
         self._array, member = array, 4 * math.prod(array.shape[1:])
         self._at_once = int(np.clip(room // member, 1, array.shape[0]))
-        self._kept = array.read() if self._at_once == array.shape[0] else None
-        self.held_bytes, self.held = self._at_once * member, self._kept is not None
+        self.held_bytes, self.held = self._at_once * member, self._at_once == array.shape[0]
+        self._columns: np.ndarray | slice = slice(None)
+        self._kept = array.read().reshape(array.shape[0], -1) if self.held else None
+        if self._kept is not None:  # much of a box is never fluid
+            columns = in_runs(np.asarray(self._kept.any(axis=0)))
+            if len(columns) < _SPARSE_SHARE * self._kept.shape[1]:
+                self._kept, self._columns = picked(self._kept, columns), columns
 
     def project(self, fields: np.ndarray) -> np.ndarray:
         """The (n, m) inner products with n sets of fields."""
         rows = fields.reshape(len(fields), -1)
+        rows = rows if isinstance(self._columns, slice) else picked(rows, self._columns)
         return np.hstack([_products(rows, members) for _, members in self._parts()])
 
     def combine(self, amplitudes: np.ndarray) -> np.ndarray:
         """The n sums of the members with (n, m) weights."""
         sums = (amplitudes[:, cut].astype(np.float32) @ members for cut, members in self._parts())
-        return reduce(operator.iadd, sums).reshape(-1, *self._array.shape[1:])
+        shape = self._array.shape[1:]
+        return placed(reduce(operator.iadd, sums), self._columns, math.prod(shape)).reshape(
+            -1, *shape
+        )
 
     def _parts(self) -> Iterator[tuple[slice, np.ndarray]]:
         for start in range(0, self._array.shape[0], self._at_once):

@@ -18,7 +18,7 @@ from lvmodes.store.tiling import Shape
 # Of a snapshot: as read, its centre, its fluctuation, the reconstruction, and working copies.
 _COPIES = 8
 _LARGEST_BLOCK_BYTES = 500_000_000
-_FEWEST_BLOCKS = 8
+_FEWEST_BLOCKS, _CACHED_VALUES = 8, 32768
 # The allocator reuses arrays up to this size. Larger ones are paged in anew for each block.
 _QUICK_ARRAY_BYTES = 30_000_000
 
@@ -141,6 +141,11 @@ class Rebuilder:
 
 def _errors(found: np.ndarray, true: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
     """The squared error of one field over the whole grid, and at the ghost nodes alone."""
-    miss = np.subtract(found, true, dtype=np.float64).ravel()
-    stray = miss[~mask.ravel()]
-    return miss @ miss, stray @ stray
+    found, true, ghosts = found.ravel(), true.ravel(), ~mask.ravel()
+    whole = stray = 0.0
+    for start in range(0, len(found), _CACHED_VALUES):
+        run = slice(start, start + _CACHED_VALUES)
+        if (miss := found[run] - true[run]).any():
+            miss = miss.astype(np.float64)
+            whole, stray = whole + miss @ miss, stray + (miss * ghosts[run]) @ miss
+    return whole, stray
