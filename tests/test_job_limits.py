@@ -78,7 +78,7 @@ def test_read_only_inputs_install_and_home_do_not_matter(inputs, tmp_path):
     script = read_only(inputs, home, Path(lvmodes.__file__).parent, sys.prefix)
     script += f"cd {inputs}; export HOME={home}; unset XDG_CACHE_HOME XDG_CONFIG_HOME\n"
     script += "".join(f"{LVMODES} {shlex.join(call)}\n" for call in calls)
-    script += f"{LVMODES} pod large.zarr --rank 4 -o large.pod.zarr\n! {LVMODES} pod large.zarr"
+    script += f"{LVMODES} pod large.zarr --rank 4 -o large.pod.zarr\n! {LVMODES} pod small.zarr"
     log = with_own_mounts(script, tmp_path).stderr
     assert "already finished" in log and "its folder is read-only" in log.splitlines()[-1]
     assert "warning" not in log.lower() and "MPLCONFIGDIR" not in log
@@ -106,13 +106,13 @@ def test_every_stage_catches_a_damaged_chunk(inputs, tmp_path, damage):
         lambda: lvmodes.compare(data, ranks=[2], archs="pod"),
         lambda: lvmodes.reconstruct(modes, data),
         lambda: lvmodes.export(data, tmp_path / "data.vtkhdf"),
-        lambda: lvmodes.report(data, tmp_path / "data.html"),
+        lambda: lvmodes.report(data, output=tmp_path / "data.html"),
     ]
     of_modes = [
         lambda: lvmodes.mac(modes),
         lambda: lvmodes.reconstruct(modes),
         lambda: lvmodes.export(modes, tmp_path / "modes.npz"),
-        lambda: lvmodes.report(modes, tmp_path / "modes.html"),
+        lambda: lvmodes.report(modes, output=tmp_path / "modes.html"),
     ]
     for file, stages in [
         (data / "u/c.7.0.0", of_snapshots),

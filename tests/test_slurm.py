@@ -86,12 +86,12 @@ def slurm(state, tmp_path):
 
 
 def test_the_pipeline_ends_with_a_report(slurm, tmp_path):
-    write_series(tmp_path / "run", range(1, 11))
+    write_series(tmp_path / "run", range(1, 21))
     last = slurm(
         *(SCRIPTS / "pipeline.sh", "run", "--shape", "8,8,8", "--dt", "0.1"),
         CPU_JOB=" ".join(SMALL),
         GPU_JOB=" ".join([*NO_GPU, "--ntasks-per-node=1"]),
-        TRAINING="--arch vae --rank 1 --epochs 2",
+        TRAINING="--arch vae --rank 1 --epochs 30",
     )
     slurm.finish(last)
     page = (tmp_path / "report.html").read_text()
