@@ -98,3 +98,8 @@ def test_a_users_store_and_an_unfinished_one(tmp_path):
     assert "u is damaged" in lvmodes.inspect(store, verify=True).problems[0]
     store.rename(tmp_path / "a.zarr.partial")
     assert "is unfinished" in lvmodes.inspect(store).problems[0]
+
+
+def test_the_current_folder_is_an_input_like_any_other(cli):
+    write_series(cli.folder)
+    assert cli.json("inspect", ".")["times"] == [10, 20, 30]

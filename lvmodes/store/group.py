@@ -82,12 +82,12 @@ class Store:
 
 
 def _store_of(kind: str) -> str:
-    return f"{'an' if kind.startswith(tuple('aeiou')) else 'a'} {kind} store"
+    return f"{'an' if kind.startswith(tuple('aeiou')) else 'a'} {kind.removesuffix('s')} store"
 
 
 def draft_path(path: Path) -> Path:
     """Where the store `path` lies until it is whole."""
-    return path.with_name(f"{path.name}.partial")
+    return path.parent / f"{path.name}.partial"
 
 
 def is_store(path: Path) -> bool:
