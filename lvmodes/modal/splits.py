@@ -69,6 +69,6 @@ def split_snapshots(
         unit = f"whole cycles of period {period:g}" if period else "snapshots"
         raise UsageError(
             f"--split cannot fill {used.sum()} parts from {total} {unit}. "
-            "Use fewer parts, or more snapshots."
+            "Use more snapshots, or fewer parts: --split 1,0,0 holds nothing out."
         )
     return Split(*counts.tolist())
