@@ -151,6 +151,13 @@ def test_pydmds_tutorial_figure_is_reproduced(tmp_path, shared_data):
     assert "a mode for every step" in lvmodes.dmd(store, fields="u", tol=0).notes[0]
 
 
+def test_a_fit_with_a_few_modes_less_than_steps_is_noted_too(tmp_path):
+    noisy = waves(TIMES) + 0.05 * np.random.default_rng(0).normal(size=(len(TIMES), 70))
+    store = write_matrix(tmp_path / "noisy.zarr", noisy, SHAPE, times=TIMES)
+    assert "a mode for every step" in " ".join(lvmodes.dmd(store, rank=56).notes)
+    assert "a mode for every step" not in " ".join(lvmodes.dmd(store, rank=7).notes)
+
+
 def test_the_cylinder_sheds_at_its_authors_frequency(tmp_path, shared_data):
     rows = np.loadtxt(shared_data / "flows/cylinder-re100/vonKarman_a.dat")[-894:]
     store = write_matrix(tmp_path / "wake.zarr", rows[:, 1:9], (2, 2), times=rows[:, 0])

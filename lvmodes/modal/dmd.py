@@ -24,6 +24,7 @@ _RIDGE = 1e-13
 _ROUNDING = 4e-8  # the RMS relative error of a product of two numbers rounded to float32
 # Errors are summed as squares in float32, which ends at 3e38.
 _LARGEST_CHRONOS = 1e15
+_NEARLY_ALL = 0.9  # of the steps; a tolerance often drops just a few modes of a noisy flow
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Dynamics:
     shapes: np.ndarray  # (r, R): each mode in the POD basis, of unit norm
     chronos: np.ndarray  # (K, r): the fit, and past the training snapshots its forecast
     at_noise_floor: bool  # more modes were wanted than the data holds
-    interpolates: bool  # there is a mode for every step, so any data would be fitted
+    interpolates: bool  # nearly every step has a mode, so any data would be fitted
 
     def frequency(self, step: float) -> np.ndarray:
         """Cycles per unit of time, from 0 to 1 / (2 step)."""
@@ -81,7 +82,7 @@ def fit_dynamics(
     return Dynamics(
         *_as_real(eigenvalues, shapes, series, len(coefficients)),
         at_noise_floor=basis.at_noise_floor,
-        interpolates=len(weights) == steps,
+        interpolates=len(weights) >= _NEARLY_ALL * steps,
     )
 
 

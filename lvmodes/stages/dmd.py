@@ -215,7 +215,7 @@ def _notes(found: Dynamics, coefficients: np.ndarray, center: str, delay: int) -
         )
     if found.interpolates:
         notes.append(
-            "There is a mode for every step, which fits noise as well as flow"
+            "There is about a mode for every step, which fits noise as well as flow"
             + (" and, with the mean removed, gives Fourier's frequencies" * (center == "mean"))
             + ". Trust only the modes that stay with a lower --rank or another --delay."
         )
