@@ -98,7 +98,7 @@ def test_only_the_files_of_a_report_are_replaced_without_force(cli, flow):
         ({"limits": {"p": -1}}, "--limits p must be positive"),
         ({"plane": "y=9"}, "misses the grid"),
         ({"units": "mm"}, "--units takes SI"),
-        ({"modes": 0}, "--modes must be positive"),
+        ({"max_shapes": 0}, "--max-shapes must be positive"),
     ],
 )
 def test_a_wrong_call_writes_nothing_even_with_force(flow, monkeypatch, options, cause):

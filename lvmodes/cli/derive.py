@@ -21,10 +21,7 @@ def derive(
     bounds: Annotated[
         str | None, Option(metavar="X0,X1,Y0,Y1[,Z0,Z1]", help="Keep the nodes in this box.")
     ] = None,
-    plane: Annotated[
-        str | None,
-        Option("--slice", metavar="y=0.01", help="Keep the nearest plane of nodes, as a 2D store."),
-    ] = None,
+    plane: options.Plane = None,
     force: options.Force = False,
     workers: options.Workers = None,
     memory: options.Memory = None,
@@ -33,7 +30,7 @@ def derive(
 ) -> None:
     """Vorticity, Q-criterion, speed, kinetic energy and divergence, as a new snapshot store.
 
-    Stored fields that --fields names are copied.
+    Stored fields that --fields names are copied. --slice gives a 2D store.
 
     \b
     Example:

@@ -33,7 +33,7 @@ def export(
     mat73: Annotated[
         bool, Option("--mat73", help="MATLAB's version 7.3, which is otherwise used above 2 GiB.")
     ] = False,
-    force: Annotated[bool, Option("--force", help="Replace a file that differs.")] = False,
+    force: options.Force = False,
     workers: options.Workers = None,
     memory: options.Memory = None,
     json: options.Json = False,

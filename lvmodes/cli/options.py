@@ -28,7 +28,10 @@ ResultFile = Annotated[
 ]
 Fields = Annotated[
     str | None,
-    Option(metavar="NAMES", help="Such as velocity,pressure: velocity is u,v,w and pressure is p."),
+    Option(metavar="NAMES", help="The fields to use: velocity is u,v,w and pressure is p."),
+]
+Plane = Annotated[
+    str | None, Option("--slice", metavar="y=0.01", help="Take only the nearest plane of nodes.")
 ]
 Rank = Annotated[int | None, Option(metavar="R", help="The number of modes.")]
 Split = Annotated[
@@ -72,7 +75,7 @@ Precision = Annotated[
     str,
     Option(metavar="auto|float32", help="auto trains large layers in bfloat16 where it is fast."),
 ]
-Force = Annotated[bool, Option("--force", help="Replace an earlier output of lvmodes.")]
+Force = Annotated[bool, Option("--force", help="Replace an earlier output that differs.")]
 Workers = Annotated[
     int | None, Option(metavar="N", help="Cores to use.  [default: those granted to the job]")
 ]

@@ -30,15 +30,12 @@ def report(
         Option(metavar="DIR", help="Save each figure there as PDF and PNG, with its data as CSV."),
     ] = None,
     fields: options.Fields = None,
-    plane: Annotated[
-        str | None,
-        Option("--slice", metavar="y=0.01", help="The plane to draw.  [default: that of symmetry]"),
-    ] = None,
+    plane: options.Plane = None,
     limits: Annotated[
         str | None,
         Option(metavar="q=2500,...", help="Where colour scales end.  [default: to suit the data]"),
     ] = None,
-    modes: Annotated[int, Option(metavar="N", help="The most shapes to draw of a store.")] = 40,
+    max_shapes: Annotated[int, Option(metavar="N", help="The most modes to draw of a store.")] = 40,
     units: Annotated[
         str | None,
         Option(
@@ -54,6 +51,8 @@ def report(
 ) -> None:
     """One HTML page with the figures, tables and settings of some stores.
 
+    Without --slice, a 3D store is drawn on its plane of symmetry.
+
     \b
     Example:
       lvmodes report data.zarr data.pod.zarr data.vae-r5.zarr --units SI --figures figures
@@ -65,7 +64,7 @@ def report(
         fields=fields,
         plane=plane,
         limits=None if limits is None else _limits(limits),
-        modes=modes,
+        max_shapes=max_shapes,
         units=units,
         period=period,
         force=force,

@@ -49,7 +49,7 @@ def report(
     fields: str | Sequence[str] | None = None,
     plane: str | None = None,
     limits: Mapping[str, float] | None = None,
-    modes: int = 40,
+    max_shapes: int = 40,
     units: str | None = None,
     period: float | None = None,
     force: bool = False,
@@ -59,18 +59,19 @@ def report(
     """Write one self-contained HTML page about snapshot, modal and operator stores.
 
     The folder `figures` gets each figure as PDF and PNG, and its numbers as CSV. Pictures show
-    `fields` on a `plane` such as "y=0.01", by default that of symmetry, and at most `modes` shapes
-    of a store. `limits`, such as {"q": 2500}, end the colour scales of the snapshots' fields.
+    `fields` on a `plane` such as "y=0.01", by default that of symmetry, and up to `max_shapes`
+    modes a store. `limits`, such as {"q": 2500}, end the colour scales of the snapshots' fields.
     `units`, such as "SI" or "length=mm,time=s", label the axes and convert nothing.
     """
     if not stores:
         raise UsageError("Name at least one store to report on.")
-    check_positive({"modes": modes} | {f"limits {k}": v for k, v in (limits or {}).items()})
+    check_positive({"max_shapes": max_shapes})
+    check_positive({f"limits {name}": end for name, end in (limits or {}).items()})
     view = View(
         None if fields is None else parse_fields(fields),
         dict(limits or {}),
         plane,
-        int(modes),
+        int(max_shapes),
         check_period(period),
         Units.parse(units),
         Resources.granted(workers, memory),

@@ -30,7 +30,9 @@ def modal_section(study: Study, view: View) -> Section:
     )
     section.items.append(_table(study, view))
     if view.modes < modes.rank:
-        section.notes.append(f"The first {view.modes} shapes are drawn. For more, raise --modes.")
+        section.notes.append(
+            f"The first {view.modes} shapes are drawn. For more, raise --max-shapes."
+        )
     if study.spectrum:
         section.notes += [f"Spectra: {note}" for note in study.spectrum.notes]
     else:
