@@ -16,6 +16,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+.PHONY: reference
+reference: $(INSTALLED)
+	$(BIN)/python docs/make_reference.py > docs/reference.md
+
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/main_job.py
 	$(BIN)/python tests/benchmarks/readers.py

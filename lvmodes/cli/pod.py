@@ -19,9 +19,7 @@ _CENTRING = {"none": "mean kept", "mean": "mean removed", "phase": "phase mean r
 
 Tolerance = Annotated[
     float | None,
-    Option(
-        metavar="EPS", help="Keep the fewest modes r with s[r+1]/s[1] <= this.  [default: 1e-3]"
-    ),
+    Option(metavar="EPS", help="Keep the fewest modes r with s[r+1]/s[1] <= EPS.  [default: 1e-3]"),
 ]
 Energy = Annotated[
     str | None, Option(metavar="99%", help="Keep the fewest modes with this share of the energy.")
