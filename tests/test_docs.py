@@ -1,7 +1,6 @@
 """README.md and docs/: their commands run as written, and what they name exists."""
 
 import dataclasses
-import importlib
 import inspect
 import os
 import pkgutil
@@ -21,6 +20,9 @@ from typer.main import get_command
 
 import lvmodes
 from lvmodes.cli import app
+from lvmodes.stages.inspect_series import SeriesInspection
+from lvmodes.stages.inspect_store import StoreInspection
+from lvmodes.stages.operator_reconstruct import OperatorResult
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
@@ -148,13 +150,14 @@ def test_the_named_functions_exist(name):
 
 
 def test_the_listed_json_keys_are_fields_of_the_results():
-    for module in ("inspect_series", "inspect_store", "operator_reconstruct"):
-        importlib.import_module(f"lvmodes.stages.{module}")
+    imported_late = {
+        kind.__name__: kind for kind in (OperatorResult, SeriesInspection, StoreInspection)
+    }
     table = PAGES["commands.md"].read_text().partition("## JSON keys")[2]
     rows = re.findall(r"^\| `([\w-]+)` \|(.*)", table, re.MULTILINE)
     assert {command for command, _ in rows} == set(COMMANDS) - {"demo"}
     for command, keys in rows:
-        returned = typing.get_type_hints(function_of(command))["return"]
+        returned = typing.get_type_hints(function_of(command), localns=imported_late)["return"]
         kinds = typing.get_args(returned) or [returned, *returned.__subclasses__()]
         fields = {field.name for kind in kinds for field in dataclasses.fields(kind)}
         assert set(re.findall(r"`(\w+)`", keys)) - fields == set(), command
