@@ -9,7 +9,7 @@ from typer import Option
 
 import lvmodes
 from lvmodes.autoencoders import settings
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.latex import latex_table
 from lvmodes.cli.output import notes_of, present, tell, to_json
 from lvmodes.cli.tables import counted, table
@@ -63,27 +63,7 @@ def compare(
     """
     if part and output:
         raise lvmodes.UsageError("--part makes no table. Give -o to a last call without --part.")
-    result = lvmodes.compare(
-        options.store_path(store),
-        ranks=options.numbers(ranks, int, "--ranks", "5,10,20,40") or (),
-        archs=archs,
-        seeds=seeds,
-        fields=fields or "",
-        split=options.shares(split) or (),
-        period=period,
-        epochs=epochs,
-        batch_size=batch_size,
-        patience=patience,
-        beta=beta,
-        mode_definition=mode_definition,
-        device=device,
-        precision=precision,
-        folder=folder,
-        part=options.numbers(part, int, "--part", "3/8", separator="/"),
-        force=force,
-        workers=workers,
-        memory=memory,
-    )
+    result = lvmodes.compare(**parsing.arguments(locals(), "output"))
     if part:
         tell(*notes_of(result))
         print(to_json(result) if json else "\n".join(map(str, result.stores)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, table
 
@@ -36,17 +36,7 @@ def derive(
     Example:
       lvmodes derive data.zarr --fields vorticity --slice y=0    # writes data.vorticity-y0.zarr
     """
-    result = lvmodes.derive(
-        options.store_path(store),
-        output,
-        fields=fields or "",
-        bounds=options.numbers(bounds, float, "--bounds", "-1,1,0,2.5"),
-        plane=plane,
-        force=force,
-        workers=workers,
-        memory=memory,
-        scheduler=scheduler,
-    )
+    result = lvmodes.derive(**parsing.arguments(locals()))
     announce(result, summary(result), json)
 
 

@@ -106,12 +106,7 @@ def diano_train(
     Example:
       lvmodes diano-train wake.zarr --task march    # writes wake.diano-march.zarr
     """
-    train_and_announce(dict(locals()), _train, summary)
-
-
-def _train(given: dict[str, Any]) -> "DianoResult":
-    velocity = options.numbers(given.pop("latent_velocity"), float, "--latent-velocity", "1,0")
-    return lvmodes.diano_train(**given, latent_velocity=velocity)
+    train_and_announce(dict(locals()), lambda given: lvmodes.diano_train(**given), summary)
 
 
 def summary(result: "DianoResult") -> Iterator[str]:

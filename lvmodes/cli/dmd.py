@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.output import announce
-from lvmodes.cli.pod import Center, Energy, Tolerance, energy_share, subject
+from lvmodes.cli.pod import Center, Energy, Tolerance, subject
 from lvmodes.cli.tables import counted, error_table, table
 
 if TYPE_CHECKING:
@@ -44,22 +44,7 @@ def dmd(
     Example:
       lvmodes dmd data.zarr --delay 40 --rank 21    # writes data.dmd-d40-r21.zarr
     """
-    result = lvmodes.dmd(
-        options.store_path(store),
-        output,
-        delay=delay,
-        tol=tol,
-        rank=rank,
-        energy=energy_share(energy),
-        fields=fields or "",
-        center=center,
-        split=options.shares(split),
-        period=period,
-        force=force,
-        workers=workers,
-        memory=memory,
-        scheduler=scheduler,
-    )
+    result = lvmodes.dmd(**parsing.arguments(locals()))
     announce(result, summary(result), json)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted
 
@@ -46,16 +46,7 @@ def export(
       lvmodes export data.zarr -o data.mat          # a tensor over (variable, x, y, z, time)
       lvmodes export data.pod.zarr -o chronos.csv
     """
-    result = lvmodes.export(
-        options.store_path(store),
-        output,
-        fields=fields,
-        latent=latent,
-        mat73=mat73,
-        force=force,
-        workers=workers,
-        memory=memory,
-    )
+    result = lvmodes.export(**parsing.arguments(locals()))
     announce(result, [summary(result)], json)
 
 

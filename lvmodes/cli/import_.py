@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli import solver_options as solver
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, grid_table, range_table, time_span
@@ -51,7 +51,7 @@ def import_(
     Example:
       lvmodes import piv.mat --axes y,x,variable,time --fields u,v --spacing 0.5 --dt 5e-4
     """
-    result = lvmodes.import_(**solver.parsed(locals()))
+    result = lvmodes.import_(**parsing.arguments(locals()))
     announce(result, summary(result), json)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Argument, Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli import solver_options as solver
 from lvmodes.cli.output import present
 from lvmodes.cli.tables import counted, grid_table, range_table, span, time_span
@@ -59,10 +59,8 @@ def inspect(
     Example:
       lvmodes inspect 40-procs/ --shape 64,64,128 --solver-dt 5e-4
     """
-    arguments = solver.parsed(locals())
-    del arguments["output"], arguments["force"]
-    arguments["inputs"] = [options.store_path(argument) for argument in inputs]
-    result = lvmodes.inspect(**arguments)
+    given = parsing.arguments(locals(), "inputs", "output", "force")
+    result = lvmodes.inspect(list(map(parsing.store_path, inputs)), **given)
     facts = list(_facts(result))
     present(result, _lines(result, facts), [("item", "value"), *facts], json, output, force)
     if result.problems:

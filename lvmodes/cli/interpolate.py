@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli import solver_options as solver
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, grid_table, range_table, span, time_span
@@ -52,7 +52,7 @@ def interpolate(
     Example:
       lvmodes interpolate 40-procs/ -o data.zarr --shape 64,64,128 --solver-dt 5e-4 --period 0.8
     """
-    result = lvmodes.interpolate(**solver.parsed(locals()))
+    result = lvmodes.interpolate(**parsing.arguments(locals()))
     announce(result, summary(result), json)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.output import present
 from lvmodes.cli.tables import error_table, independence_rows, table
 
@@ -35,13 +35,7 @@ def mac(
     Example:
       lvmodes mac healthy.pod.zarr dilated.pod.zarr -o mac.csv
     """
-    result = lvmodes.mac(
-        options.store_path(store),
-        None if other is None else options.store_path(other),
-        cosine=cosine,
-        workers=workers,
-        memory=memory,
-    )
+    result = lvmodes.mac(**parsing.arguments(locals(), "output", "force"))
     header = ["mode", *range(1, result.mac.shape[1] + 1)]
     rows = [header, *([mode, *row] for mode, row in enumerate(result.mac.tolist(), 1))]
     present(result, summary(result), rows, json, output, force)

@@ -1,16 +1,9 @@
-"""The options that several commands share, and the parsing of their text."""
+"""The options that several commands share."""
 
-import json
-import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Argument, Option
-
-from lvmodes.errors import UsageError
-
-Number = TypeVar("Number", int, float)
 
 SnapshotStore = Annotated[
     str, Argument(metavar="STORE", help="A snapshot store, or - to read its path from stdin.")
@@ -87,38 +80,3 @@ Scheduler = Annotated[
     Option(metavar="ADDRESS|FILE", help="Run on the workers of this Dask scheduler."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
-
-
-def store_path(argument: str) -> Path:
-    """The path itself. For `-`, the one that the previous command of a pipeline printed."""
-    if argument != "-":
-        return Path(argument)
-    text = "" if sys.stdin is None or sys.stdin.isatty() else sys.stdin.read().strip("\r\n")
-    if not text.strip():
-        raise UsageError(
-            "- reads a store's path from stdin, which is empty. Did the previous command fail?"
-        )
-    if text.startswith("{") and not Path(text[:255]).exists():
-        try:
-            return Path(json.loads(text)["store"])
-        except (ValueError, KeyError, TypeError):
-            raise UsageError('stdin is not a JSON object with the key "store".') from None
-    if "\n" in text:
-        raise UsageError("- reads one store's path from stdin, which has several lines.")
-    return Path(text)
-
-
-def numbers(
-    text: str | None, kind: Callable[[str], Number], option: str, example: str, separator: str = ","
-) -> list[Number] | None:
-    """The numbers in the value of `option`."""
-    if text is None:
-        return None
-    try:
-        return [kind(word) for word in text.split(separator)]
-    except ValueError:
-        raise UsageError(f"{option} takes numbers such as {example}, not {text!r}.") from None
-
-
-def shares(split: str | None) -> list[float] | None:
-    return numbers(split, float, "--split", "6,2,2")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, error_table, table
 
@@ -51,21 +51,7 @@ def pod(
     Example:
       lvmodes pod data.zarr --rank 10 --center mean    # writes data.pod-r10-mean.zarr
     """
-    result = lvmodes.pod(
-        options.store_path(store),
-        output,
-        tol=tol,
-        rank=rank,
-        energy=energy_share(energy),
-        fields=fields or "",
-        center=center,
-        split=options.shares(split),
-        period=period,
-        force=force,
-        workers=workers,
-        memory=memory,
-        scheduler=scheduler,
-    )
+    result = lvmodes.pod(**parsing.arguments(locals()))
     announce(result, summary(result), json)
 
 
@@ -93,14 +79,3 @@ def subject(result: "PodResult | DmdResult") -> str:
         f"{','.join(result.fields)} in {f'the first {fitted} of ' * (fitted < total)}"
         f"{counted(total, 'snapshot')}, {_CENTRING[result.center]}"
     )
-
-
-def energy_share(text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        raise lvmodes.UsageError(
-            f"--energy takes a share such as 99% or 0.99, not {text!r}."
-        ) from None

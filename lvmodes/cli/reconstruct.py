@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Argument, Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.operators import operator_summary
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted, error_table
@@ -14,8 +14,6 @@ from lvmodes.cli.tables import counted, error_table
 if TYPE_CHECKING:
     from lvmodes.stages.operator_reconstruct import OperatorResult
     from lvmodes.stages.reconstruct import ReconstructResult
-
-_HIGHEST_MODE = 100_000
 
 
 def reconstruct(
@@ -56,20 +54,7 @@ def reconstruct(
       lvmodes reconstruct data.vae-r5.zarr dilated.zarr   # the error on another run
       lvmodes reconstruct wake.diano-march.zarr --steps 60
     """
-    result = lvmodes.reconstruct(
-        options.store_path(model),
-        None if store is None else options.store_path(store),
-        output,
-        modes=None if modes is None else _mode_numbers(modes),
-        rank=rank,
-        steps=steps,
-        start=start,
-        native=native,
-        device=device,
-        force=force,
-        workers=workers,
-        memory=memory,
-    )
+    result = lvmodes.reconstruct(parsing.store_path(model), **parsing.arguments(locals(), "model"))
     announce(result, summary(result), json)
 
 
@@ -83,15 +68,3 @@ def summary(result: "ReconstructResult | OperatorResult") -> Iterator[str]:
     )
     if result.scores:
         yield from error_table(result.scores)
-
-
-def _mode_numbers(text: str) -> list[int]:
-    numbers: list[int] = []
-    for word in text.split(","):
-        ends = [end.strip() for end in word.split("-", 1)]
-        if not all(map(str.isdecimal, ends)) or not int(ends[0]) <= int(ends[-1]) <= _HIGHEST_MODE:
-            raise lvmodes.UsageError(
-                f"--modes takes numbers and ranges such as 1-3,7, not {text!r}."
-            )
-        numbers += range(int(ends[0]), int(ends[-1]) + 1)
-    return numbers

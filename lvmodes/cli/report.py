@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.output import announce
 from lvmodes.cli.tables import counted
-from lvmodes.errors import UsageError
 
 if TYPE_CHECKING:
     from lvmodes.stages.report import ReportResult
@@ -58,30 +57,9 @@ def report(
       lvmodes report data.zarr data.pod.zarr data.vae-r5.zarr --units SI --figures figures
     """
     result = lvmodes.report(
-        *map(options.store_path, stores),
-        output=output,
-        figures=figures,
-        fields=fields,
-        plane=plane,
-        limits=None if limits is None else _limits(limits),
-        max_shapes=max_shapes,
-        units=units,
-        period=period,
-        force=force,
-        workers=workers,
-        memory=memory,
+        *map(parsing.store_path, stores), **parsing.arguments(locals(), "stores")
     )
     announce(result, summary(result), json)
-
-
-def _limits(text: str) -> dict[str, float]:
-    pairs = (entry.partition("=") for entry in text.split(","))
-    try:
-        return {name.strip(): float(value) for name, _, value in pairs}
-    except ValueError:
-        raise UsageError(
-            f"--limits takes pairs such as vorticity=100,q=2500; not {text!r}."
-        ) from None
 
 
 def summary(result: "ReportResult") -> Iterator[str]:

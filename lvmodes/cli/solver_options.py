@@ -1,10 +1,8 @@
 """The options that say how solver files are read, which `interpolate` and `inspect` share."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
-
-from lvmodes.cli.options import numbers
 
 Shape = Annotated[
     str | None,
@@ -48,18 +46,3 @@ LengthScale = Annotated[
     float, Option(metavar="F", help="Multiply the coordinates: 0.01 turns cm into m.")
 ]
 VelocityScale = Annotated[float, Option(metavar="F", help="Multiply the velocity.")]
-
-
-def parsed(options: dict[str, Any]) -> dict[str, Any]:
-    """A command's arguments as its function takes them, with the lists of numbers read."""
-    readers = {
-        "shape": (int, "64,64,128"),
-        "bounds": (float, "-1,1,0,2.5"),
-        "time_range": (lambda word: float(word) if word.strip() else None, "8,10"),
-    }
-    lists = {
-        name: numbers(options[name], kind, f"--{name.replace('_', '-')}", example)  # type: ignore[arg-type]
-        for name, (kind, example) in readers.items()
-        if name in options
-    }
-    return {name: value for name, value in options.items() if name != "json"} | lists

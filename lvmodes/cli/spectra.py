@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import lvmodes
-from lvmodes.cli import options
+from lvmodes.cli import options, parsing
 from lvmodes.cli.output import present
 from lvmodes.cli.tables import table
 
@@ -34,7 +34,7 @@ def spectra(
     Example:
       lvmodes spectra data.pod.zarr -o spectra.csv
     """
-    result = lvmodes.spectra(options.store_path(store), welch=welch, segment=segment, period=period)
+    result = lvmodes.spectra(**parsing.arguments(locals(), "output", "force"))
     present(result, summary(result), _columns(result), json, output, force)
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lvmodes.cli import options
+from lvmodes.cli import parsing
 from lvmodes.cli.output import announce
 from lvmodes.errors import LvmodesError
 from lvmodes.stopping import Stopped
@@ -32,9 +32,9 @@ def train_and_announce(
     try:
         with joined() as team:
             store = given["store"]
-            leaders = team.hear(str(options.store_path(store)) if team.leads else None)
+            leaders = team.hear(str(parsing.store_path(store)) if team.leads else None)
             path = leaders if store == "-" else store
-            result = train(given | {"store": path, "split": options.shares(given["split"])})
+            result = train(parsing.arguments(given, "store") | {"store": path})
             if team.leads:
                 announce(result, summary(result), as_json)
     except (LvmodesError, Stopped) as error:
