@@ -3,13 +3,11 @@
 import filecmp
 import os
 import re
-import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from lvmodes.errors import UsageError
-from lvmodes.store.group import is_store
-from lvmodes.store.rerun import _lock, _writing
+from lvmodes.store.publishing import staged
 
 _STEP_FILE = re.compile(r"\d{6,}\.vt[ir]")
 
@@ -23,8 +21,6 @@ def publish(
     from, which are never replaced.
     """
     target = path.resolve()
-    if any(is_store(folder) for folder in (target, *target.parents) if folder.name):
-        raise UsageError(f"{path} is a store or lies inside one. Choose another -o.")
     if target.exists() and not target.is_file():
         raise UsageError(f"{path} exists and is not a file. Choose another -o.")
     if target.exists() and (path.name in inputs or target.name in inputs):
@@ -32,15 +28,9 @@ def publish(
             f"{path} has the name of an input of the store, so even --force leaves it alone. "
             "Choose another -o."
         )
-    staging = target.with_name(f".{target.name}.partial")
-    with _writing(path), _lock(path):
-        shutil.rmtree(staging, ignore_errors=True)  # left by a run that was killed
-        staging.mkdir()
-        try:
-            write(staging / target.name)
-            return _move_in(staging, target, force)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+    with staged(path) as new:
+        write(new)
+        return _move_in(new.parent, target, force)
 
 
 def _move_in(staging: Path, target: Path, force: bool) -> bool:

@@ -1,7 +1,6 @@
-"""Write a report's files whole, and never over anything that is not a report's."""
+"""Name a report's files, and never write them over anything that is not a report's."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -10,7 +9,7 @@ from pathlib import Path
 from lvmodes.errors import UsageError
 from lvmodes.spreadsheet import Rows, to_csv
 from lvmodes.store.fingerprint import digest_of_file
-from lvmodes.store.group import is_store
+from lvmodes.store.publishing import require_outside_stores, write_whole
 
 PAGE_MARK = '<meta name="generator" content="lvmodes report">'
 _LEDGER = ".lvmodes-figures.json"  # the digest of each file that a report wrote into its folder
@@ -19,25 +18,13 @@ _LONGEST_STEM = 60  # characters, of up to four bytes each
 
 
 def check_page(page: Path, force: bool) -> None:
-    _require_outside_stores(page, "-o")
+    require_outside_stores(page)
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UsageError(f"-o takes a file that ends in .html, not {page}.")
     if page.exists() and not force:
         with page.open("rb") as stream:
             if PAGE_MARK.encode() not in stream.read(500):
                 raise _foreign(page, "-o")
-
-
-def write_whole(file: Path, pieces: Iterable[bytes]) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".lvmodes-{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as stream:
-            stream.writelines(pieces)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def csv_pieces(rows: Rows) -> Iterator[bytes]:
@@ -62,7 +49,7 @@ class FigureFolder:
     """A file is ours to replace while it is as a report left it."""
 
     def __init__(self, path: Path, force: bool) -> None:
-        _require_outside_stores(path, "--figures")
+        require_outside_stores(path, "--figures")
         if path.exists() and not path.is_dir():
             raise UsageError(f"--figures takes a folder, and {path} is a file.")
         self._path, self._force = path, force
@@ -82,12 +69,6 @@ class FigureFolder:
         self._digests[name] = digest_of_file(file)
         write_whole(self._path / _LEDGER, [json.dumps(self._digests).encode()])
         self.written.append(file)
-
-
-def _require_outside_stores(path: Path, option: str) -> None:
-    places = {path.resolve(), path.parent.resolve()}
-    if any(is_store(f) for place in places for f in (place, *place.parents) if f.name):
-        raise UsageError(f"{path} is a store or lies inside one. Choose another {option}.")
 
 
 def _foreign(file: Path, option: str) -> UsageError:

@@ -10,8 +10,9 @@ import jinja2
 from lvmodes import __version__
 from lvmodes.progress import track
 from lvmodes.reporting.content import Chart, Section, Table
-from lvmodes.reporting.files import PAGE_MARK, FigureFolder, csv_pieces, file_stems, write_whole
+from lvmodes.reporting.files import PAGE_MARK, FigureFolder, csv_pieces, file_stems
 from lvmodes.reporting.style import render
+from lvmodes.store.publishing import write_whole
 
 _SCREEN_DPI, _PRINT_DPI = 220, 300
 _PIXELS_PER_INCH = 125  # on the page, so that all figures have the same size of type

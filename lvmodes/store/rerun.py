@@ -31,7 +31,7 @@ def produce(
     litter = any(_hidden(target, role).exists() for role in ("lock", "replaced"))
     if results is not None and not (litter and os.access(target.parent, os.W_OK)):
         return results, True
-    with _writing(path), _lock(path) as lock:
+    with sole_writer(path) as lock:
         # Another process may have done the work while this one waited for the lock.
         if (results := _reusable(path, request, force, workers)) is not None:
             shutil.rmtree(_hidden(target, "replaced"), ignore_errors=True)
@@ -164,9 +164,11 @@ def _remove(draft: Path) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def sole_writer(path: Path) -> Iterator[Path]:
+    """Hold the lock file of `path`, and explain a full disk."""
     try:
-        yield
+        with _lock(path) as lock:
+            yield lock
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
