@@ -11,7 +11,6 @@ from lvmodes.errors import DataError
 from lvmodes.exporting.series import Fields, Series, Stack
 from lvmodes.resources import Resources
 from lvmodes.store.array import StoredArray
-from lvmodes.store.chunking import snapshots_per_chunk
 from lvmodes.store.group import AXES, Store
 from lvmodes.store.modes import Modes
 from lvmodes.store.opening import open_input_of
@@ -168,7 +167,7 @@ def time_name(time_is_step: bool) -> str:
 
 
 def _snapshot_reader(source: Snapshots, node_bytes: int, resources: Resources) -> _Reader:
-    together = snapshots_per_chunk(source)
+    together = source.snapshots_per_chunk()
     return _Reader(source.path, source.coordinates, node_bytes, resources, together)
 
 

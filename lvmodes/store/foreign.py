@@ -93,6 +93,10 @@ class ForeignSnapshots(Snapshots):
         self._held = True
         return size
 
+    def snapshots_per_chunk(self) -> int:
+        chunks = (self._dataset[name].encoding.get("preferred_chunks", {}) for name in self.fields)
+        return int(max(sizes.get("time", 1) for sizes in chunks))
+
     def _times(self, time: xarray.DataArray) -> np.ndarray:
         """Dates and durations become seconds."""
         if time.dtype.kind not in "fiu":

@@ -56,6 +56,10 @@ class Snapshots(ABC):
         """Load `fields` whole if that speeds up several passes and fits. Returns the bytes held."""
         return 0
 
+    def snapshots_per_chunk(self) -> int:
+        """Reading fewer at a time decodes each chunk several times."""
+        return 1
+
     def select(self, fields: str | Sequence[str]) -> list[str]:
         """The stored fields that a `--fields` list means."""
         has_third = VELOCITY[2] in self.fields or (len(self.shape) == 3 and min(self.shape) > 1)
