@@ -1,31 +1,28 @@
 """`lvmodes dmd`: the two passes of `pod`, with the dynamics fitted to its coefficients between."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from lvmodes.errors import DataError, UsageError, about
 from lvmodes.fields import quantity_of
-from lvmodes.modal.centring import Centring
 from lvmodes.modal.dmd import Dynamics, first_truncation, fit_dynamics, rebuilt_error
-from lvmodes.modal.pod import DEFAULT_TOLERANCE, Truncation, decompose
-from lvmodes.modal.sampling import check_period, even_step
+from lvmodes.modal.pod import Truncation, decompose
+from lvmodes.modal.sampling import even_step
 from lvmodes.modal.scores import score
-from lvmodes.modal.splits import Split, check_shares, split_snapshots
 from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
+from lvmodes.stages.decomposing import Job
 from lvmodes.stages.mode_writing import write_modes
-from lvmodes.stages.naming import beside, fields_tag, number_tag
+from lvmodes.stages.naming import number_tag
 from lvmodes.stages.results import ScoredResult
 from lvmodes.stages.streaming import SlabStream, grid_notes
 from lvmodes.store import modes
-from lvmodes.store.draft import Draft, Request
+from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record, StorePath
-from lvmodes.store.opening import open_snapshots
-from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots
 
 _PER_MODE = ("frequency", "growth_rate", "amplitude", "eigenvalue_real", "eigenvalue_imag")
@@ -82,53 +79,29 @@ def dmd(
     `energy` truncates the singular values of the stacks. The other options are those of `pod`,
     but the chronos of the snapshots that `split` holds out are a forecast.
     """
-    truncation = Truncation.chosen(tol, rank, energy)
-    shares = None if split is None else check_shares(split)
-    resources = Resources.granted(workers, memory)
-    source = open_snapshots(store, workers)
-    names = source.select(fields)
-    period = check_period(period) or source.period
-    step = _step(source)
-    parts = split_snapshots(source.times, shares, period)
-    if not 1 <= delay < parts.train:
+    truncation, resources = Truncation.chosen(tol, rank, energy), Resources.granted(workers, memory)
+    job = Job(store, truncation, fields, center, split, period, resources)
+    source, step, train = job.source, _step(job.source), job.split.train
+    if not 1 <= delay < train:
         raise UsageError(
             f"--delay must be at least 1 and below the number of training snapshots, of which "
-            f"{source.path} has {parts.train}; not {delay}."
+            f"{source.path} has {train}; not {delay}."
         )
-    centring = Centring.named(center, source.times, parts.train, period)
-    tags = [
-        "dmd",
-        number_tag("d", None if delay == 1 else delay),
-        number_tag("r", rank),
-        number_tag("tol", None if tol == DEFAULT_TOLERANCE else tol),
-        number_tag("e", energy and 100 * energy),
-        fields_tag(names, source.fields),
-        None if center == "none" else center,
-        number_tag("split", shares),
-        number_tag("period", None if period == source.period else period),
-    ]
-    path = beside(source.path, tags) if output is None else Path(output)
-    settings = {"fields": names, "center": center, "split": shares, "period": period}
-    inputs = source.fingerprint(resources.workers)
-    request = Request("dmd", modes.KIND, {"delay": delay} | asdict(truncation) | settings, inputs)
-
-    def write(draft: Draft) -> Record:
-        with draft.crew(scheduler, resources) as crew, threadpool_limits(resources.workers):
-            stream = SlabStream(source, names, centring, resources, crew)
-            return _write(draft, stream, truncation, delay, step, center, parts, period)
-
-    results, reused = produce(path, request, write, force=force, workers=resources.workers)
+    tag = number_tag("d", None if delay == 1 else delay)
+    path = job.default_path("dmd", tag) if output is None else Path(output)
+    write = partial(_write, job, delay, step)
+    results, reused = job.run("dmd", path, write, force, scheduler, delay=delay)
     return DmdResult(
         store=path,
         notes=results["notes"],
         scores=results["scores"],
         reused=reused,
-        fields=names,
+        fields=job.fields,
         center=center,
-        split=parts.counts,
+        split=job.split.counts,
         delay=delay,
         rank=len(results["frequency"]),
-        period=period,
+        period=job.period,
         time_step=step,
         frequency_unit="1/step" if source.time_is_step else "1/time",
         **{name: np.array(results[name]) for name in _PER_MODE},
@@ -142,17 +115,8 @@ def _step(source: Snapshots) -> float:
         return even_step(source.times)
 
 
-def _write(
-    draft: Draft,
-    stream: SlabStream,
-    truncation: Truncation,
-    delay: int,
-    step: float,
-    center: str,
-    split: Split,
-    period: float | None,
-) -> Record:
-    source = stream.source
+def _write(job: Job, delay: int, step: float, draft: Draft, stream: SlabStream) -> Record:
+    source, split, truncation = job.source, job.split, job.truncation
     moments = stream.moments(split.train, draft.checkpoint("moments"))
     with about(source.path, "Check the data, and choose other --fields or --center."):
         basis = decompose(moments, first_truncation(truncation, delay))
@@ -169,7 +133,7 @@ def _write(
     ghost_errors = write_modes(
         draft,
         stream,
-        center,
+        job.center,
         weights=weights,
         chronos=found.chronos,
         scales=basis.scales,
@@ -188,15 +152,11 @@ def _write(
     for name, values in per_mode.items():
         draft.put(name, ["mode"], values)
     errors = {name: rebuilt_error(moments, name, found.chronos, weights) for name in basis.scales}
-    sums = stream.error_sums(moments, errors, ghost_errors, basis.scales, period)
+    sums = stream.error_sums(moments, errors, ghost_errors, basis.scales, job.period)
     return {name: values.tolist() for name, values in per_mode.items()} | {
-        "period": period,
-        "time_is_step": source.time_is_step,
         "time_step": step,
-        "center": center,
-        "split": split.counts,
         "scores": score(sums, split),
-        "notes": _notes(found, coefficients, center, delay) + grid_notes(source),
+        "notes": _notes(found, coefficients, job.center, delay) + grid_notes(source),
     }
 
 

@@ -1,30 +1,25 @@
 """`lvmodes pod`: two passes over the snapshots, one for their Gram matrix and one for the modes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from lvmodes.errors import about
 from lvmodes.fields import quantity_of
-from lvmodes.modal.centring import Centring
-from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Truncation, decompose
-from lvmodes.modal.sampling import check_period
+from lvmodes.modal.pod import Decomposition, Truncation, decompose
 from lvmodes.modal.scores import score
-from lvmodes.modal.splits import Split, check_shares, split_snapshots
 from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
+from lvmodes.stages.decomposing import Job
 from lvmodes.stages.mode_writing import write_modes
-from lvmodes.stages.naming import beside, fields_tag, number_tag
 from lvmodes.stages.results import ScoredResult
 from lvmodes.stages.streaming import SlabStream, grid_notes
 from lvmodes.store import modes
-from lvmodes.store.draft import Draft, Request
+from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record, StorePath
-from lvmodes.store.opening import open_snapshots
-from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots
 
 
@@ -65,35 +60,10 @@ def pod(
     the shares for training, validation and test; only the first are fitted. `period` overrides
     the store's length of a cycle. With no `output`, the result lies in `folder` or beside `store`.
     """
-    truncation = Truncation.chosen(tol, rank, energy)
-    shares = None if split is None else check_shares(split)
-    resources = Resources.granted(workers, memory)
-    source = open_snapshots(store, workers)
-    names = source.select(fields)
-    period = check_period(period) or source.period
-    parts = split_snapshots(source.times, shares, period)
-    centring = Centring.named(center, source.times, parts.train, period)
-    tags = [
-        "pod",
-        number_tag("r", rank),
-        number_tag("tol", None if tol == DEFAULT_TOLERANCE else tol),
-        number_tag("e", energy and 100 * energy),
-        fields_tag(names, source.fields),
-        None if center == "none" else center,
-        number_tag("split", shares),
-        number_tag("period", None if period == source.period else period),
-    ]
-    path = beside(source.path, tags, folder) if output is None else Path(output)
-    settings = {"fields": names, "center": center, "split": shares, "period": period}
-    inputs = source.fingerprint(resources.workers)
-    request = Request("pod", modes.KIND, asdict(truncation) | settings, inputs)
-
-    def write(draft: Draft) -> Record:
-        with draft.crew(scheduler, resources) as crew, threadpool_limits(resources.workers):
-            stream = SlabStream(source, names, centring, resources, crew)
-            return _write(draft, stream, truncation, center, parts, period)
-
-    results, reused = produce(path, request, write, force=force, workers=resources.workers)
+    truncation, resources = Truncation.chosen(tol, rank, energy), Resources.granted(workers, memory)
+    job = Job(store, truncation, fields, center, split, period, resources)
+    path = job.default_path("pod", folder=folder) if output is None else Path(output)
+    results, reused = job.run("pod", path, partial(_write, job), force, scheduler)
     singular_values = np.array(results["singular_values"])
     likeness = results["mean_mac"]
     return PodResult(
@@ -101,9 +71,9 @@ def pod(
         notes=results["notes"],
         scores=results["scores"],
         reused=reused,
-        fields=names,
+        fields=job.fields,
         center=center,
-        split=parts.counts,
+        split=job.split.counts,
         rank=len(singular_values),
         singular_values=singular_values,
         energy=singular_values**2 / results["total_energy"],
@@ -112,22 +82,15 @@ def pod(
     )
 
 
-def _write(
-    draft: Draft,
-    stream: SlabStream,
-    truncation: Truncation,
-    center: str,
-    split: Split,
-    period: float | None,
-) -> Record:
-    source = stream.source
+def _write(job: Job, draft: Draft, stream: SlabStream) -> Record:
+    source, split = job.source, job.split
     moments = stream.moments(split.train, draft.checkpoint("moments"))
     with about(source.path, "Check the data, and choose other --fields or --center."):
-        found = decompose(moments, truncation)
+        found = decompose(moments, job.truncation)
     ghost_errors = write_modes(
         draft,
         stream,
-        center,
+        job.center,
         weights=found.weights,
         chronos=found.chronos,
         scales=found.scales,
@@ -137,12 +100,8 @@ def _write(
     modes.write_coefficients(draft, source, scales, found.chronos, split.labels())
     draft.put("singular_values", ["mode"], found.singular_values)
     errors = {name: moments.residual(name, found.chronos, found.weights) for name in found.scales}
-    sums = stream.error_sums(moments, errors, ghost_errors, found.scales, period)
+    sums = stream.error_sums(moments, errors, ghost_errors, found.scales, job.period)
     return {
-        "period": period,
-        "time_is_step": source.time_is_step,
-        "center": center,
-        "split": split.counts,
         "scores": score(sums, split),
         "singular_values": found.singular_values.tolist(),
         "total_energy": found.total_energy,
