@@ -159,17 +159,32 @@ def test_the_cylinder_sheds_at_its_authors_frequency(tmp_path, shared_data):
     assert found.growth_rate == pytest.approx(0, abs=1e-3)
 
 
-def test_the_ventricles_strongest_modes_are_the_harmonics_of_its_beat(tmp_path, shared_data):
+def write_ventricle(path, shared_data, cut=slice(None)):
     with np.load(shared_data / "ventricle/ventricle_U.npz") as archive:
-        cells = archive["U"][:, ::9].reshape(200, 48, 60, 3)
+        cells = archive["U"][:, ::9].reshape(200, 48, 60, 3)[cut]
     fields = dict(zip("uvw", np.moveaxis(cells, -1, 0), strict=True))
-    store = write_snapshots(tmp_path / "lv.zarr", fields, 2 + 0.05 * np.arange(200))
-    for options, slack in [({}, 0.02), ({"delay": 40, "rank": 20}, 0.002)]:
+    return write_snapshots(path, fields, 2 + 0.05 * np.arange(200)[cut])
+
+
+def test_the_ventricles_strongest_modes_are_the_steady_harmonics_of_its_beat(tmp_path, shared_data):
+    store = write_ventricle(tmp_path / "lv.zarr", shared_data)
+    for options in [{"period": 1}, {"period": 1, "rank": 20}, {"delay": 40, "rank": 20}]:
         found = lvmodes.dmd(store, **options)
-        assert np.unique(found.frequency[:9]) == pytest.approx([0, 1, 2, 3, 4], abs=slack)
-    assert found.growth_rate[:9] == pytest.approx(0, abs=0.002)
+        assert np.unique(found.frequency[:9]) == pytest.approx([0, 1, 2, 3, 4], abs=0.002)
+        assert found.growth_rate[:9] == pytest.approx(0, abs=0.005)
+        assert found.rrmse["all"] < 25
     assert found.notes == []
-    assert "for decay" in lvmodes.dmd(store, rank=20).notes[0]
+    exact = lvmodes.dmd(store, period=1, delay=1, rank=20)
+    assert exact.store.name == "lv.dmd-d1-r20-period1.zarr"
+    assert "for decay" in exact.notes[0]
+
+
+def test_modes_that_only_cancel_come_after_the_harmonics(tmp_path, shared_data):
+    store = write_ventricle(tmp_path / "lv.zarr", shared_data, slice(100))
+    found = lvmodes.dmd(store, delay=33)
+    energies = np.square(load(found.store)["chronos"].to_numpy()).sum(axis=0)
+    assert energies[7:].max() > energies[:7].min()
+    assert np.unique(found.frequency[:7]) == pytest.approx([0, 1, 2, 3], abs=0.01)
 
 
 @pytest.mark.parametrize(("center", "delay"), [("none", 1), ("mean", 5), ("phase", 2)])

@@ -21,8 +21,13 @@ def dmd(
     store: options.SnapshotStore,
     output: options.Output = None,
     delay: Annotated[
-        int, Option(metavar="D", help="Snapshots to stack: 1 is exact DMD, more is higher-order.")
-    ] = 1,
+        int | None,
+        Option(
+            metavar="D",
+            help="Snapshots to stack: 1 is exact DMD, more is higher-order.  "
+            "[default: one cycle if two or more are known, else 1]",
+        ),
+    ] = None,
     tol: Tolerance = None,
     rank: options.Rank = None,
     energy: Energy = None,

@@ -28,7 +28,7 @@ _LARGEST_CHRONOS = 1e15
 
 @dataclass(frozen=True)
 class Dynamics:
-    """r real modes, by falling energy over the training snapshots."""
+    """r real modes, each the one that then improves the fit of the training snapshots most."""
 
     eigenvalues: np.ndarray  # (r,) complex, per step; of a pair, that with Im > 0 comes first
     shapes: np.ndarray  # (r, R): each mode in the POD basis, of unit norm
@@ -78,8 +78,12 @@ def fit_dynamics(
         raise DataError("no snapshot resembles the one before it, so they have no dynamic modes")
     eigenvalues, shapes = eigenvalues[kept].astype(complex), shapes[kept] / norms[kept, None]
     series = _fitted_series(coefficients, eigenvalues, shapes, size)
+    shapes, chronos = _as_real(eigenvalues, shapes, series)
+    order = _greedy_order(eigenvalues, shapes, chronos[: len(coefficients)], coefficients)
     return Dynamics(
-        *_as_real(eigenvalues, shapes, series, len(coefficients)),
+        eigenvalues[order],
+        shapes[order],
+        chronos[:, order],
         at_noise_floor=basis.at_noise_floor,
         interpolates=len(weights) == steps,
     )
@@ -126,12 +130,17 @@ def _series(values: np.ndarray, eigenvalues: np.ndarray, powers: np.ndarray) -> 
 def _stacked_gram(coefficients: np.ndarray, delay: int) -> Gram:
     """The inner products of the rows (c_k, ..., c_k+d-1), in whichever form is smaller."""
     count = len(coefficients) - delay + 1
-    cuts = [slice(lag, lag + count) for lag in range(delay)]
     if delay * coefficients.shape[1] < count - 1:
-        return FactoredGram(np.hstack([coefficients[cut] for cut in cuts]))
-    products, total = coefficients @ coefficients.T, np.zeros((count, count))
-    for cut in cuts:
-        total += products[cut, cut]
+        return FactoredGram(np.hstack([coefficients[lag : lag + count] for lag in range(delay)]))
+    products = coefficients @ coefficients.T
+    if delay == 1:
+        return DenseGram(products)
+    # Each entry is a sum along a diagonal of `products`, which slides on by one from row to row.
+    total = np.empty((count, count))
+    total[0] = total[:, 0] = sum(products[lag, lag : lag + count] for lag in range(delay))
+    for row in range(count - 1):
+        total[row + 1, 1:] = total[row, :-1] - products[row, : count - 1]
+        total[row + 1, 1:] += products[row + delay, delay:]
     return DenseGram(total)
 
 
@@ -152,9 +161,9 @@ def _fitted_series(
 
 
 def _as_real(
-    eigenvalues: np.ndarray, shapes: np.ndarray, series: np.ndarray, train: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Eigenvalues, real shapes and real chronos with the sum Re(series @ shapes), in order."""
+    eigenvalues: np.ndarray, shapes: np.ndarray, series: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Real unit shapes and real chronos with the sum Re(series @ shapes)."""
     other, paired = partners(eigenvalues), eigenvalues.imag != 0
     series = (series + series[:, other].conj()) / np.where(paired, np.sqrt(2), 2)
     # The phase of a complex mode is free. At this one its two parts have the same norm, so that
@@ -166,7 +175,25 @@ def _as_real(
     second = eigenvalues.imag < 0
     real_shapes = np.where(second[:, None], shapes[other].imag, shapes.real)
     chronos = np.where(second, -series[:, other].imag, series.real)
-    norms = np.linalg.norm(real_shapes, axis=1)
-    energy = np.square(chronos[:train]).sum(axis=0)
-    order = np.argsort(-(energy + energy[other]) / np.where(paired, 1, 2), kind="stable")
-    return eigenvalues[order], (real_shapes / norms[:, None])[order], chronos[:, order]
+    return real_shapes / np.linalg.norm(real_shapes, axis=1, keepdims=True), chronos
+
+
+def _greedy_order(
+    eigenvalues: np.ndarray, shapes: np.ndarray, chronos: np.ndarray, coefficients: np.ndarray
+) -> list[int]:
+    """Next comes the mode, or the pair, that lowers the squared error of the sum so far most.
+
+    By their own energy, huge modes that only cancel each other would come before the flow's.
+    """
+    firsts = np.flatnonzero(eigenvalues.imag >= 0)
+    products = (chronos.T @ chronos) * (shapes @ shapes.T)
+    products = np.add.reduceat(np.add.reduceat(products, firsts), firsts, axis=1)
+    overlaps = np.einsum("kj,kj->j", chronos, coefficients @ shapes.T)
+    gains = 2 * np.add.reduceat(overlaps, firsts) - products.diagonal()
+    members, order = np.split(np.arange(len(shapes)), firsts[1:]), []
+    for _ in firsts:
+        best = gains.argmax()
+        order += members[best].tolist()
+        gains -= 2 * products[best]
+        gains[best] = -np.inf
+    return order

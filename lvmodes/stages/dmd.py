@@ -11,7 +11,7 @@ from lvmodes.errors import DataError, UsageError, about
 from lvmodes.fields import quantity_of
 from lvmodes.modal.dmd import Dynamics, first_truncation, fit_dynamics, rebuilt_error
 from lvmodes.modal.pod import Truncation, decompose
-from lvmodes.modal.sampling import even_step
+from lvmodes.modal.sampling import even_step, steps_per_cycle
 from lvmodes.modal.scores import score
 from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
@@ -60,7 +60,7 @@ def dmd(
     store: StorePath,
     output: StorePath | None = None,
     *,
-    delay: int = 1,
+    delay: int | None = None,
     tol: float | None = None,
     rank: int | None = None,
     energy: float | None = None,
@@ -75,19 +75,22 @@ def dmd(
 ) -> DmdResult:
     """Decompose a snapshot store into modes of one frequency each, and write a modal store.
 
-    `delay` snapshots are stacked: 1 is exact DMD, and more is higher-order DMD. `tol`, `rank` or
-    `energy` truncates the singular values of the stacks. The other options are those of `pod`,
-    but the chronos of the snapshots that `split` holds out are a forecast.
+    `delay` snapshots are stacked: 1 is exact DMD, and more is higher-order DMD. The default is one
+    cycle if the period is known and two cycles are fitted, and else 1. `tol`, `rank` or `energy`
+    truncates the singular values of the stacks. The other options are those of `pod`, but the
+    chronos of the snapshots that `split` holds out are a forecast.
     """
     truncation, resources = Truncation.chosen(tol, rank, energy), Resources.granted(workers, memory)
     job = Job(store, truncation, fields, center, split, period, resources)
     source, step, train = job.source, _step(job.source), job.split.train
+    usual = _usual_delay(job.period, step, train)
+    delay = usual if delay is None else delay
     if not 1 <= delay < train:
         raise UsageError(
             f"--delay must be at least 1 and below the number of training snapshots, of which "
             f"{source.path} has {train}; not {delay}."
         )
-    tag = number_tag("d", None if delay == 1 else delay)
+    tag = number_tag("d", None if delay == usual else delay)
     path = job.default_path("dmd", tag) if output is None else Path(output)
     write = partial(_write, job, delay, step)
     results, reused = job.run("dmd", path, write, force, scheduler, delay=delay)
@@ -113,6 +116,12 @@ def _step(source: Snapshots) -> float:
         raise DataError(f"{source.path} has one snapshot, and DMD needs at least two.")
     with about(source.path, "DMD needs one step: add the missing snapshots, or use an even range."):
         return even_step(source.times)
+
+
+def _usual_delay(period: float | None, step: float, train: int) -> int:
+    """Exact DMD takes the differences between heartbeats for decay, even that of the mean flow."""
+    cycle = round(steps_per_cycle(period, step)) if period else 1
+    return cycle if 2 * cycle <= train else 1
 
 
 def _write(job: Job, delay: int, step: float, draft: Draft, stream: SlabStream) -> Record:
@@ -178,6 +187,7 @@ def _notes(found: Dynamics, coefficients: np.ndarray, center: str, delay: int) -
             "There is a mode for every step, which fits noise as well as flow"
             + (" and, with the mean removed, gives Fourier's frequencies" * (center == "mean"))
             + ". Trust only the modes that stay with a lower --rank or another --delay."
+            + " Exact DMD also takes that noise for decay." * (delay == 1)
         )
     energies = np.square(coefficients).sum(axis=0)
     missed = np.square(found.chronos[:train] @ found.shapes - coefficients).sum()
