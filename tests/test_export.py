@@ -1,5 +1,6 @@
 """`export`, read back with VTK, NumPy, SciPy, h5py and `import`."""
 
+import zlib
 from xml.etree import ElementTree
 
 import h5py
@@ -12,11 +13,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from stores import load
 from vtk_files import at_points, read_series
+from vtkmodules.vtkCommonDataModel import vtkPlane
+from vtkmodules.vtkFiltersCore import vtkPlaneCutter
 from vtkmodules.vtkFiltersGeometry import vtkGeometryFilter
 from walled_noise import BOX, PLANE, TIMES, VTK, write_flow, write_own
 
 import lvmodes
 from lvmodes import UsageError
+from lvmodes.exporting.zlib_stream import compress
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +99,14 @@ def test_vtks_filters_leave_the_ghosts_out(tmp_path, grid, suffix):
         surface.Update()
         drawn = pv.wrap(surface.GetOutput()).cell_centers().points[:, 0]
         assert wall - 0.3 < drawn.max() <= wall
+        if grid is BOX:
+            cutter, plane = vtkPlaneCutter(), vtkPlane()
+            plane.SetOrigin(0, 0, -5)
+            cutter.SetPlane(plane)
+            cutter.SetInputData(step)
+            surface.SetInputConnection(cutter.GetOutputPort())
+            surface.Update()
+            assert surface.GetOutput().GetBounds()[1] == wall
         assert step.threshold((-1, 9), scalars="p").bounds[1] == wall
 
 
@@ -219,3 +231,12 @@ def test_the_latents_of_dense_networks_are_tables(tmp_path):
     arrays = read_arrays(lvmodes.export(model, tmp_path / "b.mat", mat73=True).store)
     assert np.array_equal(np.moveaxis(arrays["modes"], -1, 0), load(model.store)["modes"])
     assert arrays["live"].dtype == np.uint8
+
+
+@given(runs=st.lists(st.sampled_from([0, 1, 7, 8, 9, 50, 16376, 40000]), max_size=6))
+def test_zlib_reads_any_runs_of_values_and_zeros(runs):
+    signs = np.repeat(np.resize([1, 0, -0.0, 0], len(runs)), runs)
+    values = (signs * np.arange(1, sum(runs) + 1)).astype("f4")
+    stream = compress(values)
+    assert zlib.decompress(stream) == values.tobytes()
+    assert len(stream) < 4 * np.count_nonzero(values.view("u4")) + values.nbytes / 100 + 400

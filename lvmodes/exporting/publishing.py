@@ -37,7 +37,8 @@ def _move_in(staging: Path, target: Path, force: bool) -> bool:
     # The file comes last: while it exists, so do all the steps that it lists.
     members = sorted(staging.iterdir(), key=Path.is_file)
     moves = {new: target.with_name(new.name) for new in members}
-    moves = {new: old for new, old in moves.items() if not _same(new, old)}
+    if not force:
+        moves = {new: old for new, old in moves.items() if not _same(new, old)}
     for new, old in moves.items():
         if os.path.lexists(old):
             _require_replaceable(old, new.is_dir(), force)

@@ -5,17 +5,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import deflate
 import numpy as np
 
 from lvmodes.exporting.series import Fields, Series, encoded, interleaved
+from lvmodes.exporting.zlib_stream import compress
 from lvmodes.fields import VELOCITY, quantity_of
 from lvmodes.store.group import AXES
 
 GHOSTS = "vtkGhostType"
 _HIDDEN_POINT, _HIDDEN_CELL = np.uint8(2), np.uint8(32)  # of vtkDataSetAttributes
 _EVEN = 1e-4  # of the spacing: how far a node of an image may lie from its stored place
-_LEVEL = 1  # ghost nodes shrink to nothing at any level, and the fluid hardly at all
 
 
 class Packed(NamedTuple):
@@ -29,8 +28,7 @@ class Packed(NamedTuple):
     @classmethod
     def of(cls, block: np.ndarray) -> "Packed":
         """From (..., component) in C order."""
-        data = deflate.zlib_compress(block.ravel().view(np.uint8).data, _LEVEL)
-        return cls(block.dtype, block.shape[-1], block.nbytes, bytes(data))
+        return cls(block.dtype, block.shape[-1], block.nbytes, compress(block))
 
 
 Step = dict[str, dict[str, Packed]]  # under PointData and CellData, the arrays by name
