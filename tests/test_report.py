@@ -60,6 +60,28 @@ def test_a_linear_flow_has_its_exact_gradients_volume_energy_and_transient(cli):
     assert b"/Type3" not in (pdf := (out / "box.flow.pdf").read_bytes()) and pdf[:4] == b"%PDF"
 
 
+@pytest.mark.parametrize("names", ["uw", "uvw"])
+def test_a_grid_over_x_and_z_turns_with_u_and_w(tmp_path, names):
+    x, z = np.meshgrid(X, Z, indexing="ij")
+    velocity = dict(zip("uvw", np.tensordot(GRADIENT, [x, 0 * x, z], 1), strict=True))
+    fields = {name: (("time", "x", "z"), velocity[name][None]) for name in names}
+    xarray.Dataset(fields, {"x": X, "z": Z}).to_zarr(tmp_path / "a.zarr", consolidated=False)
+    lvmodes.report(tmp_path / "a.zarr", figures=tmp_path, fields="vorticity,KE")
+    assert read(tmp_path / "a.flow.csv", field="vorticity")["value"] == pytest.approx(7 - 3)
+    energy = sum(velocity[name] ** 2 for name in names).ravel() / 2
+    assert read(tmp_path / "a.flow.csv", field="kinetic_energy")["value"] == pytest.approx(energy)
+
+
+def test_a_slice_shows_the_q_that_was_derived_in_3d(tmp_path):
+    write_shear(box := tmp_path / "box.zarr")
+    plane = lvmodes.derive(box, tmp_path / "a.zarr", fields="velocity,q", plane="y=0.3")
+    lvmodes.report(plane, figures=tmp_path, fields="q_criterion")
+    q = read(tmp_path / "a.flow.csv", field="q")
+    assert q["value"] == pytest.approx(
+        -(strength(q["time"]) ** 2) * np.trace(GRADIENT @ GRADIENT) / 2, rel=1e-4
+    )
+
+
 def test_modes_have_their_energies_frequencies_and_shapes(cli):
     data = write_waves(cli.folder / "a.zarr")
     both, first = (lvmodes.pod(data, cli.folder / f"r{r}.zarr", rank=r, period=1) for r in (2, 1))
@@ -141,8 +163,13 @@ def test_dynamic_modes_show_their_frequencies_and_growth_rates(tmp_path):
     growth = read(file, quantity="growth rate (1/s)")
     assert growth["frequency (1/s)"] == pytest.approx([1, 1, 2, 2], abs=1e-4)
     assert growth["value"] == pytest.approx([-0.5, -0.5, 0, 0], abs=1e-4)
-    amplitude = read(file, quantity="amplitude (Pa)")["value"]
-    assert amplitude == pytest.approx(np.sqrt(24) * np.array([3, 3, 1, 1]), rel=1e-4)
+    fading = 3 * np.sqrt(np.exp(-t[:, 0, 0]).mean())
+    amplitude = read(file, quantity="RMS amplitude (Pa)")["value"]
+    assert amplitude == pytest.approx(np.sqrt(24) * np.array([fading, fading, 1, 1]), rel=1e-4)
+    first = read(tmp_path / "a.dmd-p.table.csv")["first amplitude (Pa)"]
+    assert first == pytest.approx(np.sqrt(24) * np.array([3, 3, 1, 1]), rel=1e-4)
+    lvmodes.report(modes, figures=tmp_path, modes=3)
+    assert set(read(tmp_path / "mac-spectra.csv")["mode"]) == {1, 2, 3}
 
 
 def test_an_autoencoder_shows_its_losses_and_hides_its_dead_modes(tmp_path):
@@ -186,3 +213,20 @@ def test_memory_does_not_grow_with_the_snapshots(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 0.25 * 90 * 32 * 32 * 48 * 4
+
+
+def test_a_store_from_xarray_is_read_in_blocks_that_add_up(tmp_path):
+    peaks, shape = [], (64, 50, 40)
+    for count in (20, 20, 100):  # the first run loads the fonts
+        level = np.arange(count, dtype="f4") // 5 + 1
+        p = np.multiply.outer(level, np.ones(shape, "f4"))
+        options = {"mode": "w", "encoding": {"p": {"chunks": (18, 32, 25, 40)}}}
+        store = write_snapshots(tmp_path / "a.zarr", {"p": p}, **options)
+        tracemalloc.start()
+        lvmodes.report(store, period=0.5, figures=tmp_path, workers=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 0.25 * p[20:].nbytes
+    assert read(tmp_path / "a.cycles.csv")["value"] == pytest.approx(100 / np.arange(2, 21))
+    volume = np.prod([size / (size - 1) for size in shape])
+    assert read(tmp_path / "a.history.csv")["value"] == pytest.approx(np.full(100, volume))

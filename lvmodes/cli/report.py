@@ -38,7 +38,7 @@ def report(
         str | None,
         Option(metavar="q=2500,...", help="Where colour scales end.  [default: to suit the data]"),
     ] = None,
-    modes: Annotated[int, Option(metavar="N", help="The most shapes to draw of a store.")] = 40,
+    modes: Annotated[int, Option(metavar="N", help="The most modes to draw of a store.")] = 40,
     units: Annotated[
         str | None,
         Option(

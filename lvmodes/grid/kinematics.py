@@ -10,11 +10,17 @@ from lvmodes.grid.derivatives import Gradient
 
 OF_GRADIENT = ("vorticity", "q", "divergence")
 QUANTITIES = ("vorticity", "q", "speed", "kinetic_energy", "divergence")
+_SPELLINGS = {"q_criterion": "q", "ke": "kinetic_energy"} | {name: name for name in QUANTITIES}
 # The field that holds d u_j / d x_i - d u_i / d x_j, for each (i, j).
 _CURL = {
     2: {"vorticity": (0, 1)},
     3: {"vorticity_x": (1, 2), "vorticity_y": (2, 0), "vorticity_z": (0, 1)},
 }
+
+
+def spelt(name: str) -> str:
+    """The quantity that a name such as KE or Q-criterion means. Any other name stays."""
+    return _SPELLINGS.get(name.lower().replace("-", "_"), name)
 
 
 def field_names(quantity: str, dimension: int) -> list[str]:

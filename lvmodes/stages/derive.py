@@ -10,7 +10,7 @@ import numpy as np
 from lvmodes.errors import DataError, UsageError
 from lvmodes.fields import VELOCITY, parse_fields, quantity_of
 from lvmodes.grid.derivatives import REACH, Gradient
-from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics
+from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics, spelt
 from lvmodes.grid.window import Window
 from lvmodes.parallel import Crew, Memo, Scheduler
 from lvmodes.progress import track
@@ -25,7 +25,6 @@ from lvmodes.store.opening import open_snapshots
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, SnapshotWriter
 
-_SPELLINGS = {"q_criterion": "q", "ke": "kinetic_energy"} | {name: name for name in QUANTITIES}
 _WORKING_COPIES = 32  # of one field: the velocity, its gradient, the results and their terms
 
 
@@ -61,7 +60,7 @@ def derive(
     source = open_snapshots(store, resources.workers)
     box = None if bounds is None else np.ravel(bounds).astype(float).tolist()
     window = Window.chosen(source.coordinates, box, plane)
-    names = list(dict.fromkeys(_spelt(name) for name in parse_fields(fields)))
+    names = list(dict.fromkeys(spelt(name) for name in parse_fields(fields)))
     derivation = _Derivation(source, names, window)
     tags = [
         "derived" if names == list(QUANTITIES) else "+".join(names),
@@ -87,10 +86,6 @@ def derive(
         shape=[len(axis) for axis in axes],
         bounds=[float(axis[end]) for axis in axes for end in (0, -1)],
     )
-
-
-def _spelt(name: str) -> str:
-    return _SPELLINGS.get(name.lower().replace("-", "_"), name)
 
 
 class _Derivation:

@@ -59,7 +59,7 @@ def report(
     """Write one self-contained HTML page about snapshot, modal and operator stores.
 
     The folder `figures` gets each figure as PDF and PNG, and its numbers as CSV. Pictures show
-    `fields` on a `plane` such as "y=0.01", by default that of symmetry, and at most `modes` shapes
+    `fields` on a `plane` such as "y=0.01", by default that of symmetry, and at most `modes` modes
     of a store. `limits`, such as {"q": 2500}, end the colour scales of the snapshots' fields.
     `units`, such as "SI" or "length=mm,time=s", label the axes and convert nothing.
     """
@@ -144,7 +144,7 @@ def _sections(
     }
     studies = [Study.of(name, one, view) for name, one in opened.items() if isinstance(one, Modes)]
     if studies:
-        sections[None] = comparison_section(studies)
+        sections[None] = comparison_section(studies, view)
     sections |= {study.name: modal_section(study, view) for study in studies}
     for name, one in opened.items():
         if isinstance(one, Operator):

@@ -1,5 +1,6 @@
 """One pass over a snapshot store: its volume, its energy, and its change from cycle to cycle."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ from lvmodes.progress import track
 from lvmodes.reporting.style import edges
 from lvmodes.resources import Resources
 from lvmodes.store.snapshots import Snapshots
-from lvmodes.store.tiling import Region
+from lvmodes.store.tiling import Region, slab_shape, slabs
 
-_WORKING_BYTES = 24  # per node: the mask, a difference and its square
+_BLOCK_VALUES = (250_000, 2_000_000)  # of one field: the least that is worth a read, and the most
+_WORKING_BYTES = 56  # per value: two reads as they are decoded, a difference, and its square
 
 
 @dataclass(frozen=True)
@@ -40,46 +42,69 @@ class History:
 def history_of(
     source: Snapshots, fields: Sequence[str], period: float | None, resources: Resources
 ) -> History:
-    """Each worker follows one phase through the cycles, so it holds two snapshots at most."""
-    count, times = len(source.times), source.times
-    history = History(np.empty(count), np.empty(count), np.full(count, np.nan))
+    """Reads blocks of bounded size that suit the store's chunks, however many times those span."""
+    count, shape = len(source.times), source.shape
     axes = source.coordinates.values()  # in any order, if a user wrote them
     widths = [np.diff(edges(np.sort(nodes)))[nodes.argsort().argsort()] for nodes in axes]
-    cells = reduce(np.multiply.outer, widths).ravel()
-    phases, exact = phase_numbers(times, period) if period else (None, False)
-    groups = phases if phases is not None and exact else np.arange(count)
-    chains = np.split(groups.argsort(kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+    cells, partners = reduce(np.multiply.outer, widths), _partners(source.times, period)
+    together = source.snapshots_per_chunk()
+    together *= max(_BLOCK_VALUES[0] // (together * cells.size), 1)
+    most = min(_BLOCK_VALUES[1], resources.array_memory // (2 * _WORKING_BYTES))
+    slab = slab_shape(shape, max(most // together, 1))
+    cuts, regions = [cut for (cut,) in slabs((count,), (together,))], slabs(shape, slab)
 
-    def integral(values: np.ndarray) -> float:
-        return float(np.square(values, dtype=np.float64).ravel() @ cells)
+    def sums_over(block: tuple[slice, Region]) -> np.ndarray:
+        times, region = block
+        volumes, earlier = cells[region].ravel(), partners[times]
+        sums, paired = np.zeros((3, len(earlier))), np.flatnonzero(earlier >= 0)
 
-    def follow(chain: np.ndarray) -> int:
-        before: list[np.ndarray] = []
-        for place, index in enumerate(chain):
-            now = [read_finite(source, name, index) for name in fields]
-            history.volume[index] = source.read_mask(times=slice(index, index + 1)).ravel() @ cells
-            history.squares[index] = sum(map(integral, now))
-            if period and place and round((times[index] - times[chain[place - 1]]) / period) == 1:
-                history.changes[index] = sum(map(integral, map(np.subtract, now, before)))
-            before = now
-        return len(chain)
+        def integrals(values: np.ndarray) -> np.ndarray:
+            return np.square(values, dtype=np.float64).reshape(len(values), -1) @ volumes
 
-    each = (16 * len(fields) + _WORKING_BYTES) * math.prod(source.shape)
+        sums[0] = source.read_mask(region, times).reshape(len(earlier), -1) @ volumes
+        for name in fields:
+            now = _read_span(source, name, times, region)
+            sums[1] += integrals(now)
+            if len(paired):
+                first, last = earlier[paired[[0, -1]]]
+                before = _read_span(source, name, slice(first, last + 1), region)
+                sums[2, paired] += integrals(now[paired] - before[earlier[paired] - first])
+        return sums
+
+    each = _WORKING_BYTES * together * math.prod(slab)
     workers = resources.workers_within(
         shared=cells.nbytes, each=each, job="report", remedy="use a coarser grid"
     )
-    with track("Reading snapshots", count) as advance:
-        for done in ordered_map(follow, chains, workers):
-            advance(done)
-    return history
+    blocks, totals = list(itertools.product(cuts, regions)), np.zeros((3, count))
+    with track("Reading snapshots", len(blocks)) as advance:
+        for (times, _), sums in zip(blocks, ordered_map(sums_over, blocks, workers), strict=True):
+            totals[:, times] += sums
+            advance(1)
+    return History(totals[0], totals[1], np.where(partners >= 0, totals[2], np.nan))
+
+
+def _partners(times: np.ndarray, period: float | None) -> np.ndarray:
+    """For each snapshot, the index of that one period earlier, or else -1."""
+    partners = np.full(len(times), -1)
+    phases, exact = phase_numbers(times, period) if period else (partners, False)
+    if period and exact:
+        order = phases.argsort(kind="stable")
+        linked = (np.diff(phases[order]) == 0) & (np.rint(np.diff(times[order]) / period) == 1)
+        partners[order[1:][linked]] = order[:-1][linked]
+    return partners
 
 
 def read_finite(source: Snapshots, name: str, index: int, region: Region = ()) -> np.ndarray:
     """One field of one snapshot, over space."""
-    values = source.read(name, region, slice(index, index + 1))[0]
-    if not np.isfinite(values).all():
+    return _read_span(source, name, slice(index, index + 1), region)[0]
+
+
+def _read_span(source: Snapshots, name: str, times: slice, region: Region) -> np.ndarray:
+    values = source.read(name, region, times)
+    if not (finite := np.isfinite(values)).all():
+        time = source.times[times][np.nonzero(~finite)[0][0]]
         raise DataError(
-            f"{source.path} has NaN or infinite values in the fluid at time "
-            f"{source.times[index]:g}. Mend them, or mask them out."
+            f"{source.path} has NaN or infinite values in the fluid at time {time:g}. Mend them, "
+            "or mask them out."
         )
     return np.ascontiguousarray(values, np.result_type(values, np.float32))

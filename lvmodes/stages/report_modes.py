@@ -58,12 +58,12 @@ class Study:
         return None if shares is None else 100 * shares
 
 
-def comparison_section(studies: Sequence[Study]) -> Section:
+def comparison_section(studies: Sequence[Study], view: View) -> Section:
     section = Section(
         "Modes",
         "How well each set of modes rebuilds the flow, how independent its modes are, and which "
         "frequencies they carry.",
-        [_scores(studies), *_energies(studies), *_matrices(studies)],
+        [_scores(studies), *_energies(studies), *_matrices(studies, view.modes)],
         topics={"errors", "mac"},
     )
     first = studies[0].modes
@@ -119,7 +119,7 @@ def _energies(studies: Sequence[Study]) -> Iterator[Chart]:
         yield Chart("energy", caption, Curves([plot for plot in plots if plot.curves]))
 
 
-def _matrices(studies: Sequence[Study]) -> Iterator[Chart]:
+def _matrices(studies: Sequence[Study], most: int) -> Iterator[Chart]:
     """One figure, or else one for each rank, as in the paper."""
     groups = [list(studies)]
     if len(studies) > MOST_ABREAST:
@@ -135,15 +135,16 @@ def _matrices(studies: Sequence[Study]) -> Iterator[Chart]:
         size = math.ceil(len(group) / math.ceil(len(group) / MOST_ABREAST))
         name = "mac-spectra" + f"-r{group[0].modes.rank}" * (len(groups) > 1)
         for start in range(0, len(group), size):
-            yield Chart(name, caption, Matrices([*map(_method, group[start : start + size])]))
+            methods = [_method(study, most) for study in group[start : start + size]]
+            yield Chart(name, caption, Matrices(methods))
 
 
-def _method(study: Study) -> Method:
-    live, spectrum = np.where(study.modes.live, 1, np.nan), study.spectrum
+def _method(study: Study, most: int) -> Method:
+    live, spectrum = np.where(study.modes.live[:most], 1, np.nan), study.spectrum
     return Method(
         study.name,
-        study.independence.mac * np.outer(live, live),
+        study.independence.mac[:most, :most] * np.outer(live, live),
         f"frequency ({study.units.per_time})",
         spectrum.frequency if spectrum else np.empty(0),
-        spectrum.amplitude * live[:, None] if spectrum else np.empty((len(live), 0)),
+        spectrum.amplitude[:most] * live[:, None] if spectrum else np.empty((len(live), 0)),
     )

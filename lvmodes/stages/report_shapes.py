@@ -6,6 +6,7 @@ import numpy as np
 
 from lvmodes.errors import UsageError
 from lvmodes.fields import quantity_of
+from lvmodes.modal.dmd import partners
 from lvmodes.reporting.content import Chart, Section, Table
 from lvmodes.reporting.curves import Curve, Curves, Plot
 from lvmodes.reporting.planes import Panel, Planes, Strip
@@ -30,7 +31,9 @@ def modal_section(study: Study, view: View) -> Section:
     )
     section.items.append(_table(study, view))
     if view.modes < modes.rank:
-        section.notes.append(f"The first {view.modes} shapes are drawn. For more, raise --modes.")
+        section.notes.append(
+            f"The first {view.modes} shapes, MACs and spectra are drawn. For more, raise --modes."
+        )
     if study.spectrum:
         section.notes += [f"Spectra: {note}" for note in study.spectrum.notes]
     else:
@@ -93,29 +96,40 @@ def _strongest(cuts: dict[str, np.ndarray], energies: np.ndarray) -> list[str]:
 def _dynamics(study: Study) -> Iterator[Chart]:
     if (frequency := study.array("frequency")) is None:
         return
-    rate, store = study.units.per_time, study.modes.store
-    labels = {"amplitude": _amplitude_label(study), "growth_rate": f"growth rate ({rate})"}
+    rate = study.units.per_time
+    level = _amplitude_label(study, "RMS amplitude")
+    columns = {level: _rms_amplitude(study), f"growth rate ({rate})": study.array("growth_rate")}
     plots = [
         Plot(
             f"frequency ({rate})",
             label,
-            [Curve(study.name, frequency, store[name].read())],
-            log=name == "amplitude",
+            [Curve(study.name, frequency, values)],
+            log=label == level,
             stems=True,
         )
-        for name, label in labels.items()
+        for label, values in columns.items()
+        if values is not None
     ]
     caption = (
-        "The amplitude of each dynamic mode at the first snapshot, and its growth rate, against "
-        "its frequency. A mode with a negative growth rate dies away."
+        "The amplitude of each dynamic mode, as the RMS of its envelope over the training "
+        "snapshots, and its growth rate, against its frequency. A mode with a negative growth rate "
+        "dies away."
     )
     yield Chart(f"{study.name}.dynamics", caption, Curves(plots))
 
 
-def _amplitude_label(study: Study) -> str:
+def _rms_amplitude(study: Study) -> np.ndarray | None:
+    """At the first snapshot, a mode that dies at once can be as large as the heartbeat's."""
+    if (imaginary := study.array("eigenvalue_imag")) is None:
+        return None
+    power = np.square(study.modes.chronos[: study.modes.results["split"][0]]).mean(axis=0)
+    return np.sqrt(power + (imaginary != 0) * power[partners(1j * imaginary)])
+
+
+def _amplitude_label(study: Study, name: str) -> str:
     """Modes have unit norm, so an amplitude has the unit of the field, unless that was scaled."""
     mixed = len(set(map(quantity_of, study.modes.fields))) > 1
-    return "amplitude (scaled)" if mixed else study.units.label(study.modes.fields[0], "amplitude")
+    return f"{name} (scaled)" if mixed else study.units.label(study.modes.fields[0], name)
 
 
 def _table(study: Study, view: View) -> Table:
@@ -137,7 +151,8 @@ def _table(study: Study, view: View) -> Table:
     columns |= {
         "harmonic": frequency * period if period and frequency is not None else None,
         f"growth rate ({rate})": study.array("growth_rate"),
-        _amplitude_label(study): study.array("amplitude"),
+        _amplitude_label(study, "first amplitude"): study.array("amplitude"),
+        _amplitude_label(study, "RMS amplitude"): _rms_amplitude(study),
     }
     given = {name: _cells(values) for name, values in columns.items() if values is not None}
     return Table(f"{study.name}.table", caption, [[*given], *zip(*given.values(), strict=True)])

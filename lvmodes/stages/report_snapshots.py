@@ -15,13 +15,12 @@ from lvmodes.reporting.planes import Panel, Planes, Strip
 from lvmodes.reporting.units import Units
 from lvmodes.stages.report_history import History, history_of, read_finite
 from lvmodes.stages.report_view import Plane, View, spread
+from lvmodes.store.group import AXES
 from lvmodes.store.snapshots import Snapshots
 
 _INSTANTS = 6
 _MOST_STORED_FIELDS = 4
 _MOST_CYCLE_MARKS = 30
-# A user's chunks may span many snapshots, and are then decoded for each. A small store is spared.
-_HELD_BYTES = 256_000_000
 _SIGNED = ("velocity", *OF_GRADIENT)
 
 
@@ -42,8 +41,17 @@ def _is_solid(source: Snapshots) -> bool:
 
 
 def _velocity(source: Snapshots) -> list[str]:
-    needed = 2 + _is_solid(source)
-    return source.select("velocity") if set(VELOCITY[:needed]) <= set(source.fields) else []
+    """The components along the grid's axes come first: on a grid over x and z, u and w."""
+    stored = [name for name in VELOCITY if name in source.fields]
+    along = [VELOCITY[AXES.index(axis)] for axis in source.coordinates]
+    if set(along) <= set(stored):
+        return list(dict.fromkeys([*along, *stored]))
+    return stored if stored == ["u", "v"] and not _is_solid(source) else []
+
+
+def _derived(source: Snapshots, names: list[str]) -> list[str]:
+    """A stored field is drawn as stored: on a slice, it may have had the whole 3D gradient."""
+    return [name for name in names if name not in source.fields]
 
 
 def snapshot_section(name: str, source: Snapshots, view: View) -> Section:
@@ -51,7 +59,6 @@ def snapshot_section(name: str, source: Snapshots, view: View) -> Section:
     part = _Part(name, source, view, period, units)
     first = quantity_of(source.fields[0])
     fields = _velocity(source) or [f for f in source.fields if quantity_of(f) == first]
-    source.hold(fields, min(view.resources.array_memory // 2, _HELD_BYTES))
     nodes = " \N{MULTIPLICATION SIGN} ".join(map(str, source.shape))
     section = Section(
         f"Snapshots: {name}",
@@ -171,7 +178,7 @@ class _Part:
         names = (
             names or ([f for f in available if f not in idle] or available)[:_MOST_STORED_FIELDS]
         )
-        if _velocity(source) and any(quantity_of(name) in OF_GRADIENT for name in names):
+        if any(quantity_of(name) in OF_GRADIENT for name in _derived(source, names)):
             section.topics.add("gradient")
             if len(_velocity(source)) > len(source.shape):
                 section.notes.append(
@@ -182,8 +189,7 @@ class _Part:
     def _on_plane(self, names: list[str], plane: Plane, index: int) -> dict[str, np.ndarray]:
         """Each field over (across, upward), NaN where it has no value."""
         source, window, components = self.source, plane.window, _velocity(self.source)
-        computed = {f for name in QUANTITIES for f in field_names(name, len(source.shape))}
-        derived = [name for name in names if components and name in computed]
+        derived = _derived(source, names)
         sloped = [name for name in derived if quantity_of(name) in OF_GRADIENT]
         region, inner = window.with_margin(REACH)
         mask = np.ascontiguousarray(source.read_mask(region, slice(index, index + 1))[0])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lvmodes.fields import quantity_of
+from lvmodes.grid.kinematics import spelt
 from lvmodes.grid.window import Window
 from lvmodes.reporting.plane_choice import symmetry_plane
 from lvmodes.reporting.units import Units
@@ -54,7 +55,7 @@ class View:
     fields: list[str] | None
     limits: Mapping[str, float]  # the tops of colour scales, by field or quantity
     plane: str | None
-    modes: int  # the most shapes to draw of each store
+    modes: int  # the most modes to draw of each store
     period: float | None
     units: Units
     resources: Resources
@@ -86,7 +87,8 @@ def meant_by(name: str, available: Sequence[str]) -> list[str]:
     """The field of that name, or else the components of that quantity."""
     if name in available:
         return [name]
-    return [one for one in available if name.lower() in (one.lower(), quantity_of(one).lower())]
+    wanted = spelt(name).lower()
+    return [one for one in available if wanted in (one.lower(), quantity_of(one).lower())]
 
 
 def spread(first: int, count: int, most: int) -> list[int]:
