@@ -1,6 +1,6 @@
 """Field names, and the quantities that group the fields of one unit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from lvmodes.errors import UsageError
 
@@ -20,6 +20,11 @@ def expand_velocity(names: Sequence[str], components: int) -> list[str]:
     """Replace `velocity` by its first `components` components."""
     groups = (VELOCITY[:components] if name == "velocity" else (name,) for name in names)
     return list(dict.fromkeys(field for group in groups for field in group))
+
+
+def velocity_along(axes: Iterable[str]) -> list[str]:
+    """The components along `axes`, then the rest: u, w, v for a grid over x and z."""
+    return list(dict.fromkeys([*(VELOCITY["xyz".index(axis)] for axis in axes), *VELOCITY]))
 
 
 def quantity_of(field: str) -> str:

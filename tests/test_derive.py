@@ -188,3 +188,16 @@ def test_a_derived_store_can_be_sliced_later(tmp_path, plane):
     assert "is copied" in later.notes[-1]
     at_once = lvmodes.derive(store, plane=plane)
     xarray.testing.assert_allclose(load(later), load(at_once), atol=1e-4)
+
+
+def test_a_grid_over_x_and_z_is_turned_like_a_slice(tmp_path):
+    axes = {"x": np.linspace(0, 1, 5), "z": np.linspace(0, 2, 7)}
+    x, z = np.meshgrid(*axes.values(), indexing="ij")
+    velocity = {"u": 3 * z, "v": 100 * x, "w": 7 * x}
+    fields = {name: (("time", "x", "z"), values[None]) for name, values in velocity.items()}
+    xarray.Dataset(fields, axes).to_zarr(tmp_path / "a.zarr", consolidated=False)
+    result = lvmodes.derive(tmp_path / "a.zarr", fields="vorticity,velocity")
+    found = load(result.store)
+    assert found["vorticity"].to_numpy() == pytest.approx(7 - 3)
+    assert found["v"][0].to_numpy() == pytest.approx(7 * x)
+    assert "y and v along the old z" in result.notes[0]

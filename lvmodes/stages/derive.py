@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.fields import VELOCITY, parse_fields, quantity_of
+from lvmodes.fields import VELOCITY, parse_fields, quantity_of, velocity_along
 from lvmodes.grid.derivatives import REACH, Gradient
 from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics, spelt
 from lvmodes.grid.window import Window
@@ -97,7 +97,9 @@ class _Derivation:
         stored = set() if has_velocity else {quantity_of(f).lower() for f in source.fields}
         self._kept = [name for name in names if name in QUANTITIES and name in stored]
         derived = [name for name in names if name in QUANTITIES and name not in stored]
-        self._turned = dict(zip(VELOCITY, (VELOCITY[axis] for axis in window.order), strict=False))
+        self._old_axes = [list(source.coordinates)[axis] for axis in window.order]
+        turns = window.normal is not None or set(VELOCITY) <= set(source.fields)
+        self._turned = dict(zip(VELOCITY, velocity_along(self._old_axes * turns), strict=True))
         self._flipped: set[str] = set()
         self._derived = [f for name in derived for f in field_names(name, len(window.coordinates))]
         self._copied = [f for name in names if name not in derived for f in self._stored(name)]
@@ -209,16 +211,16 @@ class _Derivation:
                 self._flipped.add("vorticity")
 
     def _notes(self, lost: int) -> list[str]:
-        notes, order = [], self._window.order
+        notes = []
+        x, y, z = dict.fromkeys([*self._old_axes, *AXES])
         if self._window.normal is not None:
-            x, y, z = (AXES[axis] for axis in order)
             position = self._window.axes(self._window.region)[-1][0]
             notes.append(f"The nearest plane of nodes is {z} = {position:.6g}.")
-            if z != "z":
-                notes.append(
-                    f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
-                    f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
-                )
+        if self._turned["w"] != "w":
+            notes.append(
+                f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
+                f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
+            )
         if self._kept:
             notes.append(
                 f"With no velocity to derive from, the stored {', '.join(self._kept)} is copied."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lvmodes.errors import UsageError
-from lvmodes.fields import VELOCITY, quantity_of
+from lvmodes.fields import quantity_of, velocity_along
 from lvmodes.grid.derivatives import REACH, Gradient
 from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics
 from lvmodes.modal.sampling import cycle_numbers
@@ -15,7 +15,6 @@ from lvmodes.reporting.planes import Panel, Planes, Strip
 from lvmodes.reporting.units import Units
 from lvmodes.stages.report_history import History, history_of, read_finite
 from lvmodes.stages.report_view import Plane, View, spread
-from lvmodes.store.group import AXES
 from lvmodes.store.snapshots import Snapshots
 
 _INSTANTS = 6
@@ -41,12 +40,12 @@ def _is_solid(source: Snapshots) -> bool:
 
 
 def _velocity(source: Snapshots) -> list[str]:
-    """The components along the grid's axes come first: on a grid over x and z, u and w."""
-    stored = [name for name in VELOCITY if name in source.fields]
-    along = [VELOCITY[AXES.index(axis)] for axis in source.coordinates]
-    if set(along) <= set(stored):
-        return list(dict.fromkeys([*along, *stored]))
-    return stored if stored == ["u", "v"] and not _is_solid(source) else []
+    """Those along the grid's axes come first. A plane without w has u and v, whatever its axes."""
+    ordered = velocity_along(source.coordinates)
+    stored = [name for name in ordered if name in source.fields]
+    if set(ordered[: len(source.shape)]) <= set(stored):
+        return stored
+    return ["u", "v"] if set(stored) == {"u", "v"} and not _is_solid(source) else []
 
 
 def _derived(source: Snapshots, names: list[str]) -> list[str]:
