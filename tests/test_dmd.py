@@ -237,6 +237,14 @@ def test_modes_that_cancel_are_pointed_out_and_their_rounding_is_counted(tmp_pat
     assert found.rrmse["all"] == pytest.approx(rebuilt, rel=0.5)
 
 
+def test_more_modes_than_the_memory_holds_are_refused(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(400, 70))
+    store = write_matrix(tmp_path / "flow.zarr", noise, SHAPE)
+    assert lvmodes.dmd(store, delay=10, rank=5, memory="30MB").rank == 5
+    with pytest.raises(lvmodes.ResourceError, match="Fitting 390 modes"):
+        lvmodes.dmd(store, delay=10, memory="30MB")
+
+
 def test_uneven_times_are_refused_with_the_place_of_the_gap(cli):
     write_waves(cli.folder / "flow.zarr", np.delete(TIMES, 20))
     assert "between 3.95 and 4.05" in cli.error("dmd", "flow.zarr")

@@ -7,6 +7,7 @@ A conjugate pair becomes two real unit modes m1 and m2, with chronos c1 and c2:
 phi = (m1 + i m2) / sqrt(2), and c1 - i c2 turns and grows as lambda^k.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,9 +56,16 @@ def first_truncation(truncation: Truncation, delay: int) -> Truncation:
 
 
 def fit_dynamics(
-    coefficients: np.ndarray, size: int, delay: int, truncation: Truncation
+    coefficients: np.ndarray,
+    size: int,
+    delay: int,
+    truncation: Truncation,
+    admit: Callable[[int], object] = lambda rank: None,
 ) -> Dynamics:
-    """Fit the (T, R) POD coefficients of the first T >= `delay` + 1 of `size` snapshots."""
+    """Fit the (T, R) POD coefficients of the first T >= `delay` + 1 of `size` snapshots.
+
+    `admit` gets the number of modes before their dynamics are sought, and may refuse it.
+    """
     steps = len(coefficients) - delay
     stacked = Moments(
         {"": _stacked_gram(coefficients, delay)},
@@ -68,6 +76,7 @@ def fit_dynamics(
     # For X = U S V', the weights are S^-1 V' and the chronos from the second on are Y' U.
     basis = decompose(stacked, truncation)
     weights = basis.weights[:, :steps]
+    admit(len(weights))
     eigenvalues, vectors = np.linalg.eig((weights @ basis.chronos[1:]).T)
     # Exact DMD's modes are Y V S^-1 w. Those of higher-order DMD are the first snapshot of U w.
     first = int(delay == 1)

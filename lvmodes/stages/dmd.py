@@ -27,6 +27,7 @@ from lvmodes.store.snapshots import Snapshots
 
 _PER_MODE = ("frequency", "growth_rate", "amplitude", "eigenvalue_real", "eigenvalue_imag")
 _MATRICES = 4  # of the stacked snapshots' size, while their singular vectors are found
+_SERIES = 16  # real arrays over (time, mode), while the complex modes are fitted
 _POOR_FIT = 4  # the energy that the fit misses, over that which POD does
 _NOTABLE = 0.01  # of the energy
 _CANCELLING = 10  # the energy of the modes one by one, over that of their sum
@@ -136,8 +137,15 @@ def _write(job: Job, delay: int, step: float, draft: Draft, stream: SlabStream) 
         job=f"Stacking {delay} snapshots",
         remedy="lower --delay",
     )
+
+    def admit(rank: int) -> None:
+        each = 8 * _SERIES * len(source.times) * rank
+        stream.spare.workers_within(
+            shared=0, each=each, job=f"Fitting {rank} modes", remedy="keep fewer with --rank"
+        )
+
     with about(source.path, "Keep fewer modes, or choose another --delay or --split."):
-        found = fit_dynamics(coefficients, len(source.times), delay, truncation)
+        found = fit_dynamics(coefficients, len(source.times), delay, truncation, admit)
     weights = found.shapes @ basis.weights
     ghost_errors = write_modes(
         draft,
