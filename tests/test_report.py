@@ -105,6 +105,14 @@ def test_modes_have_their_energies_frequencies_and_shapes(cli):
     )
 
 
+def test_all_stores_show_the_same_component_of_their_modes(tmp_path):
+    ones, stores = np.ones((2, 4, 3)), []
+    for name, (u, v) in {"a": (1, 2), "b": (2, 1)}.items():
+        flow = write_snapshots(tmp_path / f"{name}.zarr", {"u": u * ones, "v": v * ones})
+        stores.append(lvmodes.pod(flow))
+    assert {"a.pod.modes.v", "b.pod.modes.v"} <= set(lvmodes.report(*stores).contents)
+
+
 @pytest.mark.parametrize("axis", "xy")
 def test_the_default_plane_is_that_of_symmetry(tmp_path, axis):
     x, y, z = np.meshgrid(np.linspace(-1, 1, 7), np.linspace(-1, 1, 7), np.ones(9), indexing="ij")
@@ -201,6 +209,15 @@ def test_an_operator_shows_the_errors_that_reconstruct_measures(cli):
     alone = cli.json("report", "op.zarr", rolled.store)
     assert {"op.latent", "op.rebuilt-steps3.rollout"} <= set(alone["contents"])
     assert any("not beside this store" in note for note in alone["notes"])
+
+
+def test_an_operator_is_shown_at_four_different_phases(tmp_path):
+    data = write_waves(tmp_path / "a.zarr", 100, (16, 12))
+    sizes = {"width": 4, "fourier_modes": 2, "compression": 2, "epochs": 1}
+    model = lvmodes.diano_train(data, tmp_path / "op.zarr", fields="u", period=1, **sizes)
+    lvmodes.report(model, figures=tmp_path)
+    times = np.unique(read(tmp_path / "op.passage.csv", field="latent")["time"])
+    assert len(np.unique(np.rint(10 * times) % 10)) == 4
 
 
 def test_memory_does_not_grow_with_the_snapshots(tmp_path):

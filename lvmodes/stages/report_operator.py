@@ -78,6 +78,8 @@ class Latents:
         self.lead = int(saved.results["time_step"] is not None)
         labels = saved.store["split"].read()[self.lead :]
         self.part, last = int(labels.max()), np.flatnonzero(labels == labels.max())
+        if period := saved.results["period"]:  # over several cycles, they could share a phase
+            last = last[self.times[last] > self.times[last[-1]] - 0.999 * period]
         self.instants = last[spread(0, len(last), _INSTANTS)]
 
     def read(self, index: int) -> np.ndarray:

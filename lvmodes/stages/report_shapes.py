@@ -52,7 +52,8 @@ def _shapes(study: Study, view: View) -> Iterator[Chart]:
             f"{modes.path} is zero{plane.phrase(study.units)}. Choose another --slice."
         )
     titles = [f"mode {i}" + " (dead)" * (not live) for i, live in enumerate(modes.live, 1)]
-    for field in view.chosen_among(modes.fields) or _strongest(cuts, _energies(modes)[:count]):
+    usual = [view.component(f, modes.fields) for f in _strongest(cuts, _energies(modes)[:count])]
+    for field in view.chosen_among(modes.fields) or usual:
         shapes = np.where(reached, cuts[field], np.nan)
         panels = [Panel(titles[i], i + 1, plane.nodes, shape) for i, shape in enumerate(shapes)]
         whole = Strip(field, "", panels)

@@ -60,6 +60,7 @@ class View:
     units: Units
     resources: Resources
     _planes: list[Plane] = field(default_factory=list)
+    _components: dict[str, str] = field(default_factory=dict)
 
     def plane_of(self, grid: Mapping[str, np.ndarray], weight: Callable[[], np.ndarray]) -> Plane:
         """Stores on one grid get one plane, which the first one's `weight` >= 0 decides."""
@@ -69,6 +70,11 @@ class View:
         wanted = None if len(grid) == 2 else self.plane or symmetry_plane(grid, weight())
         self._planes.append(Plane(Window.chosen(grid, None, wanted)))
         return self._planes[-1]
+
+    def component(self, preferred: str, available: Sequence[str]) -> str:
+        """Shapes are there to be compared, so the first store decides for each quantity."""
+        first = self._components.setdefault(quantity_of(preferred), preferred)
+        return first if first in available else preferred
 
     def chosen_among(self, available: Sequence[str]) -> list[str]:
         """Those of `available` that were asked for."""
