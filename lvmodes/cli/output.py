@@ -68,20 +68,20 @@ def notes_of(result: "Result") -> list[str]:
 
 
 def _save(file: Path, text: str, force: bool) -> None:
-    if any((folder / "zarr.json").exists() for folder in file.resolve().parents):
-        raise UsageError(f"{file} lies inside a store. Choose another -o.")
-    if (
-        file.is_file()
-        and file.suffix.lower() not in _RESULT_SUFFIXES
-        and file.read_bytes() != text.encode()
-    ):
-        raise UsageError(f"{file} exists and is not a saved result. Choose another -o.")
-    if file.is_file() and not force and file.read_bytes() != text.encode():
-        raise UsageError(
-            f"{file} exists and differs. Choose another -o, or replace it with --force."
-        )
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(text.encode())
+    from lvmodes.store.publishing import require_outside_stores, write_whole  # they load NumPy
+
+    require_outside_stores(file)
+    if file.is_file() and file.read_bytes() != text.encode():
+        if file.suffix.lower() not in _RESULT_SUFFIXES:
+            raise UsageError(f"{file} exists and is not a saved result. Choose another -o.")
+        if not force:
+            raise UsageError(
+                f"{file} exists and differs. Choose another -o, or replace it with --force."
+            )
+    if file.exists() and not file.is_file():  # such as /dev/stderr, which must not be replaced
+        file.write_bytes(text.encode())
+    else:
+        write_whole(file, [text.encode()])
 
 
 def _print(text: str) -> None:

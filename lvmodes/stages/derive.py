@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.fields import VELOCITY, parse_fields, quantity_of
+from lvmodes.fields import VELOCITY, parse_fields, quantity_of, velocity_along
 from lvmodes.grid.derivatives import REACH, Gradient
-from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics
+from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics, spelt
 from lvmodes.grid.window import Window
 from lvmodes.parallel import Crew, Memo, Scheduler
 from lvmodes.progress import track
@@ -27,7 +27,6 @@ from lvmodes.store.opening import open_snapshots
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, SnapshotWriter
 
-_SPELLINGS = {"q_criterion": "q", "ke": "kinetic_energy"} | {name: name for name in QUANTITIES}
 _WORKING_COPIES = 32  # of one field: the velocity, its gradient, the results and their terms
 
 
@@ -63,7 +62,7 @@ def derive(
     source = open_snapshots(store, resources.workers)
     box = None if bounds is None else np.ravel(bounds).astype(float).tolist()
     window = Window.chosen(source.coordinates, box, plane)
-    names = list(dict.fromkeys(_spelt(name) for name in parse_fields(fields)))
+    names = list(dict.fromkeys(spelt(name) for name in parse_fields(fields)))
     derivation = _Derivation(source, names, window)
     tags = [
         "derived" if names == list(QUANTITIES) else "+".join(names),
@@ -91,10 +90,6 @@ def derive(
     )
 
 
-def _spelt(name: str) -> str:
-    return _SPELLINGS.get(name.lower().replace("-", "_"), name)
-
-
 class _Derivation:
     """Works in the window's frame: on a plane, u and v lie in it and w points across."""
 
@@ -104,7 +99,9 @@ class _Derivation:
         stored = set() if has_velocity else {quantity_of(f).lower() for f in source.fields}
         self._kept = [name for name in names if name in QUANTITIES and name in stored]
         derived = [name for name in names if name in QUANTITIES and name not in stored]
-        self._turned = dict(zip(VELOCITY, (VELOCITY[axis] for axis in window.order), strict=False))
+        self._old_axes = [list(source.coordinates)[axis] for axis in window.order]
+        turns = window.normal is not None or set(VELOCITY) <= set(source.fields)
+        self._turned = dict(zip(VELOCITY, velocity_along(self._old_axes * turns), strict=True))
         self._flipped: set[str] = set()
         self._derived = [f for name in derived for f in field_names(name, len(window.coordinates))]
         self._copied = [f for name in names if name not in derived for f in self._stored(name)]
@@ -224,16 +221,16 @@ class _Derivation:
                 self._flipped.add("vorticity")
 
     def _notes(self, lost: int) -> list[str]:
-        notes, order = [], self._window.order
+        notes = []
+        x, y, z = dict.fromkeys([*self._old_axes, *AXES])
         if self._window.normal is not None:
-            x, y, z = (AXES[axis] for axis in order)
             position = self._window.axes(self._window.region)[-1][0]
             notes.append(f"The nearest plane of nodes is {z} = {position:.6g}.")
-            if z != "z":
-                notes.append(
-                    f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
-                    f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
-                )
+        if self._turned["w"] != "w":
+            notes.append(
+                f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
+                f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
+            )
         if self._kept:
             notes.append(
                 f"With no velocity to derive from, the stored {', '.join(self._kept)} is copied."

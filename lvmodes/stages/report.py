@@ -145,7 +145,7 @@ def _sections(
     }
     studies = [Study.of(name, one, view) for name, one in opened.items() if isinstance(one, Modes)]
     if studies:
-        sections[None] = comparison_section(studies)
+        sections[None] = comparison_section(studies, view)
     sections |= {study.name: modal_section(study, view) for study in studies}
     for name, one in opened.items():
         if isinstance(one, Operator):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lvmodes.errors import UsageError
-from lvmodes.fields import VELOCITY, quantity_of
+from lvmodes.fields import quantity_of, velocity_along
 from lvmodes.grid.derivatives import REACH, Gradient
 from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics
 from lvmodes.modal.sampling import cycle_numbers
@@ -20,8 +20,6 @@ from lvmodes.store.snapshots import Snapshots
 _INSTANTS = 6
 _MOST_STORED_FIELDS = 4
 _MOST_CYCLE_MARKS = 30
-# A user's chunks may span many snapshots, and are then decoded for each. A small store is spared.
-_HELD_BYTES = 256_000_000
 _SIGNED = ("velocity", *OF_GRADIENT)
 
 
@@ -42,8 +40,17 @@ def _is_solid(source: Snapshots) -> bool:
 
 
 def _velocity(source: Snapshots) -> list[str]:
-    needed = 2 + _is_solid(source)
-    return source.select("velocity") if set(VELOCITY[:needed]) <= set(source.fields) else []
+    """Those along the grid's axes come first. A plane without w has u and v, whatever its axes."""
+    ordered = velocity_along(source.coordinates)
+    stored = [name for name in ordered if name in source.fields]
+    if set(ordered[: len(source.shape)]) <= set(stored):
+        return stored
+    return ["u", "v"] if set(stored) == {"u", "v"} and not _is_solid(source) else []
+
+
+def _derived(source: Snapshots, names: list[str]) -> list[str]:
+    """A stored field is drawn as stored: on a slice, it may have had the whole 3D gradient."""
+    return [name for name in names if name not in source.fields]
 
 
 def snapshot_section(name: str, source: Snapshots, view: View) -> Section:
@@ -51,7 +58,6 @@ def snapshot_section(name: str, source: Snapshots, view: View) -> Section:
     part = _Part(name, source, view, period, units)
     first = quantity_of(source.fields[0])
     fields = _velocity(source) or [f for f in source.fields if quantity_of(f) == first]
-    source.hold(fields, min(view.resources.array_memory // 2, _HELD_BYTES))
     nodes = " \N{MULTIPLICATION SIGN} ".join(map(str, source.shape))
     section = Section(
         f"Snapshots: {name}",
@@ -171,7 +177,7 @@ class _Part:
         names = (
             names or ([f for f in available if f not in idle] or available)[:_MOST_STORED_FIELDS]
         )
-        if _velocity(source) and any(quantity_of(name) in OF_GRADIENT for name in names):
+        if any(quantity_of(name) in OF_GRADIENT for name in _derived(source, names)):
             section.topics.add("gradient")
             if len(_velocity(source)) > len(source.shape):
                 section.notes.append(
@@ -182,8 +188,7 @@ class _Part:
     def _on_plane(self, names: list[str], plane: Plane, index: int) -> dict[str, np.ndarray]:
         """Each field over (across, upward), NaN where it has no value."""
         source, window, components = self.source, plane.window, _velocity(self.source)
-        computed = {f for name in QUANTITIES for f in field_names(name, len(source.shape))}
-        derived = [name for name in names if components and name in computed]
+        derived = _derived(source, names)
         sloped = [name for name in derived if quantity_of(name) in OF_GRADIENT]
         region, inner = window.with_margin(REACH)
         mask = np.ascontiguousarray(source.read_mask(region, slice(index, index + 1))[0])

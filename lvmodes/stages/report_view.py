@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lvmodes.fields import quantity_of
+from lvmodes.grid.kinematics import spelt
 from lvmodes.grid.window import Window
 from lvmodes.reporting.plane_choice import symmetry_plane
 from lvmodes.reporting.units import Units
@@ -54,11 +55,12 @@ class View:
     fields: list[str] | None
     limits: Mapping[str, float]  # the tops of colour scales, by field or quantity
     plane: str | None
-    modes: int  # the most shapes to draw of each store
+    modes: int  # the most modes to draw of each store
     period: float | None
     units: Units
     resources: Resources
     _planes: list[Plane] = field(default_factory=list)
+    _components: dict[str, str] = field(default_factory=dict)
 
     def plane_of(self, grid: Mapping[str, np.ndarray], weight: Callable[[], np.ndarray]) -> Plane:
         """Stores on one grid get one plane, which the first one's `weight` >= 0 decides."""
@@ -68,6 +70,11 @@ class View:
         wanted = None if len(grid) == 2 else self.plane or symmetry_plane(grid, weight())
         self._planes.append(Plane(Window.chosen(grid, None, wanted)))
         return self._planes[-1]
+
+    def component(self, preferred: str, available: Sequence[str]) -> str:
+        """Shapes are there to be compared, so the first store decides for each quantity."""
+        first = self._components.setdefault(quantity_of(preferred), preferred)
+        return first if first in available else preferred
 
     def chosen_among(self, available: Sequence[str]) -> list[str]:
         """Those of `available` that were asked for."""
@@ -86,7 +93,8 @@ def meant_by(name: str, available: Sequence[str]) -> list[str]:
     """The field of that name, or else the components of that quantity."""
     if name in available:
         return [name]
-    return [one for one in available if name.lower() in (one.lower(), quantity_of(one).lower())]
+    wanted = spelt(name).lower()
+    return [one for one in available if wanted in (one.lower(), quantity_of(one).lower())]
 
 
 def spread(first: int, count: int, most: int) -> list[int]:
