@@ -33,18 +33,14 @@ def interpolate(folder):
     shutil.rmtree(folder / "out.zarr")
 
 
-def pod(folder):
-    store = write_store(folder, 800, [64, 64, 128])
-    call = ["pod", store, "--rank", 40, "-o", folder / "out.zarr"]
-    beside_local("pod, 1.57M values x 800 snapshots", *call)
-
-
-def derive(folder):
-    store = write_store(folder, 800, [64, 64, 128])
-    call = ["derive", store, "--fields", "vorticity,q", "-o", folder / "out.zarr"]
-    beside_local("derive, vorticity and Q of the same", *call)
+def store(folder):
+    data, output = write_store(folder, 800, [64, 64, 128]), ["-o", folder / "out.zarr"]
+    beside_local("pod, 1.57M values x 800 snapshots", "pod", data, "--rank", 40, *output)
+    beside_local(
+        "derive, vorticity and Q of the same", "derive", data, "--fields=vorticity,q", *output
+    )
     shutil.rmtree(folder / "out.zarr")
 
 
 if __name__ == "__main__":
-    main({case.__name__: case for case in (interpolate, pod, derive)}, ["Local", "Dask", "Ratio"])
+    main({case.__name__: case for case in (interpolate, store)}, ["Local", "Dask", "Ratio"])
