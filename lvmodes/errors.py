@@ -20,6 +20,10 @@ class DataError(LvmodesError):
     """An input is damaged, incomplete or ambiguous."""
 
 
+class UnreadableError(DataError):
+    """The system withholds a file whose content may be sound, so the same command may yet work."""
+
+
 class DivergenceError(DataError):
     """A training loss grew without bound, so there is no result."""
 

@@ -10,10 +10,12 @@ import forked
 import numpy as np
 import pytest
 from dask_cluster import until
+from meshes import write_series
 from stores import digest, load, steps_done
 from workloads import WRITERS, write_inputs
 
 import lvmodes
+from lvmodes.store.draft import Draft
 from lvmodes.store.group import Store, own_record
 
 KILLS = 20
@@ -131,3 +133,23 @@ def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(inputs, tmp_pa
     assert [finished(job) for job in others] == [0, 0, 0]
     assert [path.name for path in tmp_path.iterdir()] == [output.name]
     assert accepted(output) == digest(lvmodes.derive(inputs / "large.zarr", tmp_path / "a").store)
+
+
+def test_a_fault_that_may_pass_keeps_the_work_so_far(cli, monkeypatch):
+    write_series(cli.folder / "run", range(1, 9))
+    last, away, log = cli.folder / "run/result_008.vtu", cli.folder / "away", Draft.log
+
+    def log_and_lose_a_file(draft, shards, steps):
+        log(draft, shards, steps)
+        if 0 in steps:
+            last.rename(away)
+
+    with monkeypatch.context() as patched, pytest.raises(lvmodes.DataError, match="be opened"):
+        patched.setattr(Draft, "log", log_and_lose_a_file)
+        lvmodes.interpolate(cli.folder / "run", workers=1)
+    assert steps_done(cli.folder / "run.zarr.partial") == 7
+    away.rename(last)
+    (cli.folder / "scheduler.json").write_text("no address")
+    cli.error("interpolate", "run", "--scheduler", "scheduler.json", code=2)
+    assert steps_done(cli.folder / "run.zarr.partial") == 7
+    cli("interpolate", "run")

@@ -1,5 +1,6 @@
 """How a fault in a file becomes one line that names the file."""
 
+import errno
 import gzip
 import zlib
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from lvmodes.errors import DataError, LvmodesError
+from lvmodes.errors import DataError, LvmodesError, UnreadableError
 
 _LFS_POINTER = b"version https://git-lfs"
 # What NumPy, HDF5, gzip and the XML parser raise when the bytes are not what they should be.
@@ -23,6 +24,7 @@ _SYMPTOMS = (
     ValueError,
     zlib.error,
 )
+_FAULTS_OF_FILE_SYSTEMS = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE)
 
 
 class Damage(DataError):
@@ -39,9 +41,12 @@ def reading(file: Path | str) -> Iterator[None]:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         cause = (error.strerror or str(error)).lower()
-        raise _about(error.filename or file, f"it cannot be opened ({cause})") from None
+        file = error.filename or file
+        raise _about(file, f"it cannot be opened ({cause})", UnreadableError) from None
     except _SYMPTOMS as error:
         symptom = " ".join(str(error).strip("'\"").split())[:120]
+        if getattr(error, "errno", None) in _FAULTS_OF_FILE_SYSTEMS:
+            raise _about(file, f"it cannot be read ({symptom})", UnreadableError) from error
         raise _about(file, f"it is truncated or damaged ({symptom})") from error
 
 
@@ -59,5 +64,5 @@ def read_input(file: Path, size: int = -1) -> bytes:
         return stream.read(size)
 
 
-def _about(file: Path | str, cause: str) -> DataError:
-    return DataError(f"{file}: {cause}. Copy or export the file again, or leave it out.")
+def _about(file: Path | str, cause: str, kind: type[DataError] = DataError) -> DataError:
+    return kind(f"{file}: {cause}. Copy or export the file again, or leave it out.")

@@ -43,7 +43,7 @@ class Draft:
 
     def __init__(self, path: Path, request: Request, workers: int, lock: Path) -> None:
         self.path, self._request, self._workers, self._lock = path, request, workers, lock
-        self.lease, self._begun = Lease(path), False
+        self.lease, self.begun = Lease(path), False
         self._arrays: dict[str, StoredArray] = {}
         self._resumed: dict[Path, str] = {}
         if path.exists():
@@ -134,9 +134,9 @@ class Draft:
         self.lease.place(self.path / METADATA, [group_metadata(record, self._arrays)])
 
     def _begin(self) -> None:
-        if self._begun:
+        if self.begun:
             return
-        unfinished, self._begun = group_metadata(self._record(finished=False), {}), True
+        unfinished, self.begun = group_metadata(self._record(finished=False), {}), True
         if self.path.exists():
             self.lease.place(self.path / METADATA, [unfinished])
         else:  # the record comes first, since it marks the folder as ours

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lvmodes import __version__
-from lvmodes.errors import DataError, ResourceError, UsageError
+from lvmodes.errors import DataError, ResourceError, UnreadableError, UsageError
 from lvmodes.progress import remark
 from lvmodes.store.array import METADATA
 from lvmodes.store.draft import Draft, Request
@@ -42,8 +42,10 @@ def produce(
             try:
                 results = write(draft)
                 draft.finish(results)
-            except (DataError, UsageError):  # this request can never finish
-                _remove(draft.path)
+            except (DataError, UsageError) as error:
+                # Before the work begins, the fault may lie in --scheduler or --device instead.
+                if draft.begun and not isinstance(error, UnreadableError):
+                    _remove(draft.path)  # this request can never finish
                 raise
             finally:
                 draft.lease.give_up()
