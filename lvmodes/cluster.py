@@ -50,7 +50,7 @@ class _Cluster(Crew):
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        workers = _workers(client)
         limits = [int(_USABLE_MEMORY * w["memory_limit"]) for w in workers if w["memory_limit"]]
         memory = min(limits, default=Resources.granted().memory)
         threads = min((worker["nthreads"] for worker in workers), default=1)
@@ -138,7 +138,8 @@ def _came_true(condition: Callable[[], object], seconds: float) -> bool:
 
 def _connected(scheduler: str) -> Client:
     address, file = scheduler, Path(scheduler)
-    if file.exists() or not scheduler.rpartition(":")[2].isdigit():
+    is_address = "://" in scheduler or scheduler.rpartition(":")[2].isdigit()
+    if file.exists() or not is_address:
         # A job script starts the scheduler just before us, and Dask does not write in one step.
         if not _came_true(lambda: file.is_file() and file.stat().st_size, _timeout()):
             raise UsageError(
@@ -162,15 +163,34 @@ def _connected(scheduler: str) -> Client:
 
 
 def _await_workers(client: Client) -> None:
-    if client.nthreads():
+    if _can_work(client):
         return
     seconds = _TIMEOUTS_FOR_WORKERS * _timeout()
     remark(f"Waiting up to {seconds:g} s for a Dask worker.")
-    if not _came_true(client.nthreads, seconds):
+    if _came_true(lambda: _can_work(client), seconds):
+        return
+    if client.nthreads():
         raise ResourceError(
-            f"The Dask cluster has had no worker for {seconds:g} s. Start one, and rerun the "
-            "command to resume."
+            f"All Dask workers have been paused for {seconds:g} s, as their memory is nearly full. "
+            "Give each more memory or fewer threads, and rerun the command to resume."
         )
+    raise ResourceError(
+        f"The Dask cluster has had no worker for {seconds:g} s. Start one, and rerun the command "
+        "to resume."
+    )
+
+
+def _can_work(client: Client) -> bool:
+    """A paused worker ends the tasks that it has begun, but may never take another."""
+    # Only `nthreads` fails when the scheduler has gone.
+    return bool(client.nthreads()) and any(
+        worker["status"] == "running" or worker["metrics"].get("task_counts", {}).get("executing")
+        for worker in _workers(client)
+    )
+
+
+def _workers(client: Client) -> list[dict[str, Any]]:
+    return list(client.scheduler_info(n_workers=-1)["workers"].values())
 
 
 def _check_workers(client: Client, files: list[str]) -> None:

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import pyvista as pv
 import solver_files as write
 from dask_cluster import DaskCluster, until
-from meshes import write_series
+from distributed import LocalCluster
+from meshes import box, with_flow, write_series
 from stores import digest, load, steps_done, write_snapshots
 from test_formats import FORMATS, GRID, moving_flow, written
 
@@ -50,6 +52,17 @@ def test_every_format_gives_the_same_store_from_relative_paths(cluster, tmp_path
         # The workers' hashes of the files are the ones that this process finds.
         next(Path(name).iterdir()).touch()
         assert lvmodes.interpolate(name, there.store, **GRID).reused
+
+
+def test_walls_and_resampling_reach_the_workers(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for step, length in enumerate([1, 1.5, 1.2]):
+        mesh = box("hexahedron", 4).scale((length, 1, 1))
+        write.write_export(Path(f"lv-{step}"), with_flow(mesh))
+        pv.Box((0, 0.8 * length, 0, 1, 0, 1)).triangulate().save(f"wall_{step}.stl")
+    options = {"wall": "*.stl", "spacing": 0.1, "resample": 0.4}
+    there = lvmodes.interpolate("lv-*", "there.zarr", scheduler=cluster.file, **options)
+    assert digest(there.store) == digest(lvmodes.interpolate("lv-*", "here.zarr", **options).store)
 
 
 def test_what_one_file_says_of_the_others_reaches_all_workers(cluster, tmp_path):
@@ -158,6 +171,22 @@ def test_a_missing_scheduler_is_named(cli, monkeypatch, tmp_path_factory):
     assert idle.address in cli.error("pod", "flow.zarr", "--scheduler", idle.file)
     assert "no file lost.json" in cli.error("pod", "flow.zarr", "--scheduler", "lost.json", code=2)
     assert "names no" in cli.error("pod", "flow.zarr", "--scheduler", "notes.txt", code=2)
+
+
+def test_workers_that_pause_for_good_are_reported(cli, monkeypatch, tmp_path_factory):
+    random_flow(cli.folder / "flow.zarr", (3, 4, 4, 4))
+    with DaskCluster(tmp_path_factory.mktemp("dask"), 1, "--memory-limit", "50MB") as starved:
+        monkeypatch.setenv(*SHORT_TIMEOUT.split("="))
+        log = cli("pod", "flow.zarr", "--scheduler", starved.file, code=1).stderr
+    assert "their memory is nearly full" in log
+
+
+def test_a_cluster_of_threads_in_the_callers_process_serves_too(tmp_path):
+    store = random_flow(tmp_path / "flow.zarr", (6, 8, 8, 8))
+    pages = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with LocalCluster(n_workers=1, threads_per_worker=3, processes=False, **pages) as threads:
+        there = lvmodes.derive(store, tmp_path / "there.zarr", scheduler=threads.scheduler_address)
+    assert digest(there.store) == digest(lvmodes.derive(store).store)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give the worker its own mounts")
