@@ -12,8 +12,9 @@ SIGNALS = (signal.SIGINT, signal.SIGUSR1, signal.SIGTERM)
 class Stopped(BaseException):
     """A signal ended the work. Like Ctrl-C, it passes through `except Exception`."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, abrupt: bool = False) -> None:
         super().__init__(number)
+        self.abrupt = abrupt  # a second Ctrl-C stopped the work wherever it was
         self.number, self.name = number, signal.Signals(number).name
         self.exit_code = 128 + number
 
@@ -23,7 +24,6 @@ class Notice:
     """The number of the signal that has asked for a stop; 0 while none has."""
 
     signal: int = 0
-    abrupt: bool = False  # a second Ctrl-C stopped the work wherever it was
 
     def heed(self) -> None:
         """Stop here, if a signal has asked for it."""
@@ -37,7 +37,7 @@ _holds = 0
 
 def stop_on_signals() -> None:
     """Make the `SIGNALS` raise `Stopped`. For a process that runs one command."""
-    _notice.signal, _notice.abrupt = 0, False
+    _notice.signal = 0
     for number in SIGNALS:
         signal.signal(number, _receive)
 
@@ -65,5 +65,4 @@ def _receive(number: int, frame: FrameType | None) -> None:
         if not _holds:
             raise Stopped(number)
     elif number == signal.SIGINT:
-        _notice.abrupt = True
-        raise Stopped(number)
+        raise Stopped(number, abrupt=True)

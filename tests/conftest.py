@@ -1,12 +1,15 @@
 """Fixtures that run the real command line in a fresh folder and find the shared data."""
 
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from lvmodes.stopping import SIGNALS, stop_on_signals
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -49,6 +52,16 @@ class CommandLine:
         assert done.stdout == ""
         (message,) = done.stderr.splitlines()
         return message
+
+
+@pytest.fixture
+def handlers():
+    before = {number: signal.getsignal(number) for number in SIGNALS}
+    stop_on_signals()
+    yield
+    stop_on_signals()  # forgets the last stop
+    for number, handler in before.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import signal
+import threading
 import time
 
 import forked
@@ -15,6 +16,8 @@ from stores import digest, load, steps_done
 from workloads import WRITERS, write_inputs
 
 import lvmodes
+from lvmodes.modal.gram import DenseGram
+from lvmodes.stopping import Stopped
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Store, own_record
 
@@ -153,3 +156,21 @@ def test_a_fault_that_may_pass_keeps_the_work_so_far(cli, monkeypatch):
     cli.error("interpolate", "run", "--scheduler", "scheduler.json", code=2)
     assert steps_done(cli.folder / "run.zarr.partial") == 7
     cli("interpolate", "run")
+
+
+def test_a_second_ctrl_c_saves_no_half_added_sums(inputs, tmp_path, handlers, monkeypatch):
+    def pod(name):
+        return lvmodes.pod(inputs / "large.zarr", tmp_path / name, rank=3, workers=1)
+
+    add = DenseGram.add
+
+    def add_amid_ctrl_cs(gram, other):
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
+        add(gram, other)
+
+    with monkeypatch.context() as patched, pytest.raises(Stopped):
+        patched.setattr(DenseGram, "add", add_amid_ctrl_cs)
+        pod("out.zarr")
+    assert digest(pod("out.zarr").store) == digest(pod("whole.zarr").store)

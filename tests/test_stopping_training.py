@@ -15,7 +15,7 @@ import lvmodes
 from lvmodes.autoencoders.base import Autoencoder
 from lvmodes.autoencoders.settings import ARCHITECTURES
 from lvmodes.diano.model import Model
-from lvmodes.stopping import SIGNALS, Stopped, notice_of_stop, stop_on_signals
+from lvmodes.stopping import Stopped, notice_of_stop, stop_on_signals
 from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.training.examples import Resident
 
@@ -34,16 +34,6 @@ RUNS = {
 @pytest.fixture
 def pulse(tmp_path):
     return write_pulse(tmp_path / "pulse.zarr", (13, 10), count=10)
-
-
-@pytest.fixture
-def handlers():
-    before = {number: signal.getsignal(number) for number in SIGNALS}
-    stop_on_signals()
-    yield
-    stop_on_signals()  # forgets the last stop
-    for number, handler in before.items():
-        signal.signal(number, handler)
 
 
 def stopped_in(chosen_pass, run):
@@ -117,7 +107,7 @@ def test_only_a_second_ctrl_c_does_not_wait(handlers):
         reached.append(notice.signal)
         signal.raise_signal(signal.SIGINT)
         reached.append(None)
-    assert reached == [signal.SIGTERM] and stop.value.exit_code == 130 and notice.abrupt
+    assert reached == [signal.SIGTERM] and stop.value.exit_code == 130 and stop.value.abrupt
 
 
 def test_the_command_saves_in_mid_epoch_and_listens_on_no_port(pulse):

@@ -142,8 +142,9 @@ class SlabStream:
                     sums.add(run)
                 if sums.slabs == count or (checkpoint and checkpoint.due):
                     save()
-        except Stopped:
-            save()
+        except Stopped as stop:
+            if not stop.abrupt:  # else a run may be half added
+                save()
             raise
         grams, fluid_nodes = sums.grams, sums.fluid_nodes
         if self.source.nan_marks_ghosts and not fluid_nodes.all():

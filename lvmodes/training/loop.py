@@ -89,8 +89,8 @@ class Trainer:
                     self._train_epoch(checkpoint)
                     self._finish_epoch()
                     after_epoch(self)
-            except Stopped:
-                if checkpoint and not self._notice.abrupt:
+            except Stopped as stop:
+                if checkpoint and not stop.abrupt:
                     self.save(checkpoint)
                 raise
             self._require_sound(_WORST_AT_THE_END)
