@@ -1,12 +1,16 @@
 """Stopping on a signal. Work that is journalled stops at once; other work first saves its state."""
 
+import os
 import signal
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FrameType
 
 SIGNALS = (signal.SIGINT, signal.SIGUSR1, signal.SIGTERM)
+_SECONDS_BEFORE_REPEAT = 0.01
 
 
 class Stopped(BaseException):
@@ -66,3 +70,18 @@ def _receive(number: int, frame: FrameType | None) -> None:
             raise Stopped(number)
     elif number == signal.SIGINT:
         raise Stopped(number, abrupt=True)
+
+
+def repeat_if_dropped(dropped: "sys.UnraisableHookArgs") -> None:
+    """For `sys.unraisablehook`: Python drops what is raised in a finaliser or a callback from C."""
+    if not isinstance(stop := dropped.exc_value, Stopped):
+        sys.__unraisablehook__(dropped)
+        return
+
+    def repeat(number: int) -> None:
+        _notice.signal = 0
+        os.kill(os.getpid(), number)
+
+    # Later, since in this hook it would be dropped again. No thread starts once Python is exiting.
+    with suppress(RuntimeError):
+        threading.Timer(_SECONDS_BEFORE_REPEAT, repeat, [stop.number]).start()

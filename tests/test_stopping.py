@@ -4,6 +4,8 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -174,3 +176,29 @@ def test_a_second_ctrl_c_saves_no_half_added_sums(inputs, tmp_path, handlers, mo
         patched.setattr(DenseGram, "add", add_amid_ctrl_cs)
         pod("out.zarr")
     assert digest(pod("out.zarr").store) == digest(pod("whole.zarr").store)
+
+
+SIGNAL_IN_A_FINALISER = """
+import signal, time, weakref, lvmodes.cli
+
+@lvmodes.cli.app.command()
+def work():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGUSR1)
+    time.sleep(30)
+
+lvmodes.cli.main()
+"""
+
+
+def test_a_signal_that_arrives_in_a_finaliser_stops_the_command():
+    command = [sys.executable, "-c", SIGNAL_IN_A_FINALISER, "work"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (138, 1)
+
+
+def test_ctrl_c_keeps_its_code_when_it_has_ended_the_reader_of_the_log(cli, inputs):
+    job = cli.start("pod", inputs / "large.zarr", "-o", "out.zarr", "--memory=1MB")
+    until(lambda: list(cli.folder.glob("out.zarr.partial/run-*")))
+    job.stderr.close()
+    job.send_signal(signal.SIGINT)
+    assert job.wait(60) == 130

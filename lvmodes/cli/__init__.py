@@ -5,6 +5,7 @@ Nothing here imports NumPy, so that `--help` answers at once.
 
 import os
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -26,7 +27,7 @@ from lvmodes.cli.pod import pod
 from lvmodes.cli.reconstruct import reconstruct
 from lvmodes.cli.report import report
 from lvmodes.cli.spectra import spectra
-from lvmodes.stopping import Stopped, stop_on_signals
+from lvmodes.stopping import Stopped, repeat_if_dropped, stop_on_signals
 
 app = typer.Typer(
     add_completion=False,
@@ -79,12 +80,14 @@ def _overview(
 
 def main() -> None:
     process.tune()
+    sys.unraisablehook = repeat_if_dropped
     stop_on_signals()
     try:
         with lvmodes.show_progress():
             app(prog_name="lvmodes")
     except Stopped as stop:
-        print(f"Stopped by {stop.name}. Rerun the command to resume.", file=sys.stderr)
+        with suppress(OSError):  # Ctrl-C also ends the `tee` of a log
+            print(f"Stopped by {stop.name}. Rerun the command to resume.", file=sys.stderr)
         os._exit(stop.exit_code)  # threads may be in the middle of long steps, now of no use
     except lvmodes.LvmodesError as error:
         _fail(str(error), error.exit_code)
