@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from lvmodes import __version__
 from lvmodes.errors import ResourceError, UsageError
-from lvmodes.parallel import Crew, Item, Memo, Value
+from lvmodes.parallel import Crew, Item, Memo, Value, map_threads
 from lvmodes.progress import remark
 from lvmodes.resources import Resources, format_size
 
@@ -103,6 +103,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, Path):
             return Path, (str(value.absolute()),)
+        if isinstance(value, Memo) and value.per_thread:
+            return Memo, (value.size, True)
         if isinstance(value, Memo):
             return Memo, (value.size and max(value.size, self._threads),)
         return super().reducer_override(value)
@@ -115,6 +117,7 @@ def _run(number: int, *, owner: str, name: str, parcel: bytes, slots: int) -> An
         return *unpacked, threading.Semaphore(slots)
 
     function, items, slot = _maps.get(owner, lambda: Memo(1)).get(name, unpack)
+    map_threads.set(slots)
     with slot:
         return function(items[number])
 

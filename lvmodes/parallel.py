@@ -11,6 +11,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -24,6 +25,9 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 Scheduler = str | os.PathLike[str] | None  # a Dask scheduler's address, or its scheduler file
 
+# In a thread of a map: how many threads of this process work on that map.
+map_threads = ContextVar("map_threads", default=1)
+
 
 def ordered_map(
     function: Callable[[Item], Value], items: Iterable[Item], workers: int, cores: int = 0
@@ -34,7 +38,7 @@ def ordered_map(
     there are `cores`, the spare cores go to the matrix products.
     """
     pending: deque[Future[Value]] = deque()
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(workers, initializer=map_threads.set, initargs=(workers,))
     with threadpool_limits(max(cores // workers, 1), "blas"):
         try:
             for item in items:
@@ -86,10 +90,13 @@ def crew_of(
 
 
 class Memo(Generic[Value]):
-    """The `size` most recently used values. Threads that want one key compute it only once."""
+    """The `size` most recently used values. Threads that want one key compute it only once.
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    With `per_thread` it keeps that many for each of the `map_threads`, which the memory limits.
+    """
+
+    def __init__(self, size: int, per_thread: bool = False) -> None:
+        self.size, self.per_thread = size, per_thread
         self._lock = threading.Lock()
         self._slots: OrderedDict[Hashable, tuple[threading.Lock, list[Value]]] = OrderedDict()
 
@@ -97,7 +104,7 @@ class Memo(Generic[Value]):
         with self._lock:
             computing, slot = self._slots.setdefault(key, (threading.Lock(), []))
             self._slots.move_to_end(key)
-            if len(self._slots) > self.size:
+            while len(self._slots) > self.size * (map_threads.get() if self.per_thread else 1):
                 self._slots.popitem(last=False)
         with computing:
             if not slot:

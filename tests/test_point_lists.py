@@ -1,6 +1,7 @@
 """ASCII exports: their many spellings, and the fluid that their points fill."""
 
 import itertools
+import tracemalloc
 
 import h5py
 import meshio
@@ -294,3 +295,19 @@ def test_real_exports(cli, shared_data):
         "interpolate", shared_data / "fluent/cfx-block-csv", "-o", "a"
     )
     assert "9526 rows" in lvmodes.inspect(shared_data / "fluent/cfx-block-csv").notes[0]
+
+
+def test_cores_that_the_memory_leaves_idle_keep_no_files(tmp_path):
+    mesh = with_flow(box("hexahedron", 12))
+    for step in range(40):
+        write_export(tmp_path / f"lv-{step}", mesh)
+
+    def peak(workers):
+        tracemalloc.start()
+        lvmodes.inspect(tmp_path, workers=workers, memory="5MB")
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    peak(1)  # loads the kernels
+    assert peak(64) < 1.2 * peak(1)

@@ -51,7 +51,7 @@ class Series(NamedTuple):
         return list(dict.fromkeys(file for frame in self.frames for file in frame.files))
 
 
-def find_series(inputs: Inputs, workers: int) -> Series:
+def find_series(inputs: Inputs) -> Series:
     paths = expand(inputs)
     where = " ".join(map(str, paths[:3])) + " ..." * (len(paths) > 3)
     kind, found = _results_among([file for path in paths for file in _members(path)], where)
@@ -66,9 +66,9 @@ def find_series(inputs: Inputs, workers: int) -> Series:
     if kind == FLUENT:
         from lvmodes.readers.fluent.frames import frames_of
 
-        frames = frames_of(files, cases, workers)
+        frames = frames_of(files, cases)
     else:
-        frames = import_module(f"lvmodes.readers.{_READERS[kind]}").frames_of(files, workers)
+        frames = import_module(f"lvmodes.readers.{_READERS[kind]}").frames_of(files)
     listed = {file for frame in frames for file in frame.files}
     unlisted = [file for file in found if file not in listed and _is_snapshot(file)] * (kind == VTK)
     notes = [

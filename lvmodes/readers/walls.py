@@ -25,9 +25,9 @@ _SMALLEST = 0.15  # of the points' size: a wall may crop them, but units differ 
 class Walls:
     """One file for all `count` frames, or one for each, ordered by the numbers in their names."""
 
-    def __init__(self, inputs: Inputs, count: int, workers: int) -> None:
+    def __init__(self, inputs: Inputs, count: int) -> None:
         self.files = expand(inputs)
-        self._meshes: Memo[Mesh] = Memo(workers)
+        self._meshes: Memo[Mesh] = Memo(1, per_thread=True)
         if len(self.files) not in (1, count):
             raise UsageError(
                 f"--wall names {len(self.files)} files for {count} snapshots. Give one for all of "
@@ -62,7 +62,7 @@ def _read(file: Path, axes: Sequence[int]) -> Mesh:
         if file.suffix.lower() in (*_SURFACES, ".vtp"):
             points, faces = _polygons(file)
         else:
-            frame = find_series(file, 1).frames[0]
+            frame = find_series(file).frames[0]
             frame.heed(frame.header())
             topology = frame.topology(None)
             points, faces = frame.points()[topology.node_rows], topology.cells.nodes

@@ -89,8 +89,8 @@ class _Grid(NamedTuple):
     attributes: dict[str, _Item]
 
 
-def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
-    digests: Memo[str] = Memo(4 * workers * len(files))
+def frames_of(files: Sequence[Path]) -> list[Frame]:
+    digests: Memo[str] = Memo(4 * len(files), per_thread=True)
     by_time: dict[float | Path, list[Frame]] = {}
     for file in files:
         with reading(file):

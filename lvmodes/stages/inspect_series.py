@@ -57,7 +57,7 @@ def inspect_series(
             problems.extend({str(error)} - set(problems))
 
     with noting():
-        series = find_series(inputs, resources.workers)
+        series = find_series(inputs)
         name, check = series.name, Checker(series, Crew(resources), problems)
         facts |= {"format": series.format, "files": len(series.files)}
         entries = check.entries(series)
@@ -72,7 +72,7 @@ def inspect_series(
                 "gaps": gap_limits(times),
             }
         try:
-            plan = Plan(entries, settings, walls_of(wall, series, resources), check)
+            plan = Plan(entries, settings, walls_of(wall, series), check)
         finally:
             with noting(), reading(entries[-1].frame.label):
                 facts |= {

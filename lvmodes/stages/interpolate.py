@@ -74,8 +74,8 @@ def interpolate(
     given = locals()
     settings = Settings(**{name: given[name] for name in Settings.__dataclass_fields__})
     resources = Resources.granted(workers, memory)
-    series = find_series(inputs, resources.workers)
-    walls = walls_of(wall, series, resources)
+    series = find_series(inputs)
+    walls = walls_of(wall, series)
     tags = [*setting_tags(settings), "wall" if walls else None]
     path = beside(series.name, tags) if output is None else Path(output)
     with reading(series.name):

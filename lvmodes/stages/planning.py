@@ -24,7 +24,6 @@ from lvmodes.readers.motion import MOTIONS
 from lvmodes.readers.survey import Choice, Entry, Survey
 from lvmodes.readers.timeline import Timing, arrange, blends, bridged
 from lvmodes.readers.walls import Walls
-from lvmodes.resources import Resources
 from lvmodes.store.fingerprint import Fingerprint, digest_of_file
 
 Item = TypeVar("Item")
@@ -201,8 +200,8 @@ class Plan:
         return [extreme(snapshot.cells for snapshot in self.snapshots) for extreme in (min, max)]
 
 
-def walls_of(wall: Inputs | None, series: Series, resources: Resources) -> Walls | None:
-    return None if wall is None else Walls(wall, len(series.frames), resources.workers)
+def walls_of(wall: Inputs | None, series: Series) -> Walls | None:
+    return None if wall is None else Walls(wall, len(series.frames))
 
 
 def _check_period(times: np.ndarray, time_is_step: bool, period: float | None) -> None:

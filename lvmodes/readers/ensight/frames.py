@@ -18,9 +18,9 @@ from lvmodes.readers.welding import point_keys, welded
 from lvmodes.store.fingerprint import digest_of
 
 
-def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
-    geometries: Memo[Geometry] = Memo(workers + 1)
-    keys: Memo[tuple[str, str]] = Memo(workers + 1)
+def frames_of(files: Sequence[Path]) -> list[Frame]:
+    geometries: Memo[Geometry] = Memo(2, per_thread=True)
+    keys: Memo[tuple[str, str]] = Memo(2, per_thread=True)
     return [
         EnsightFrame(file, step, geometries, keys) for file in files for step in read_case(file)
     ]

@@ -18,9 +18,9 @@ from lvmodes.readers.mesh import Topology
 _AXISYMMETRIC = "The case is axisymmetric: y is the radius, and no later step weights by it."
 
 
-def frames_of(data: Sequence[Path], cases: Sequence[Path], workers: int) -> list[Frame]:
+def frames_of(data: Sequence[Path], cases: Sequence[Path]) -> list[Frame]:
     """`cases` are those that the user listed. Without `data`, each is a frame without values."""
-    loaded: Loaded = Memo(2 * workers)
+    loaded: Loaded = Memo(2, per_thread=True)
     if not data:
         return [FluentFrame(_Case(case, loaded), None, own_case=True) for case in cases]
     given, beside = _by_stem(cases), {}

@@ -24,7 +24,7 @@ _NOT_WALLS = ("processor", "cyclic", "empty", "wedge")
 _HEADER_BYTES = 8192
 
 
-def frames_of(paths: Sequence[Path], workers: int) -> list[Frame]:
+def frames_of(paths: Sequence[Path]) -> list[Frame]:
     """`paths` is the case's folder, or the `.foam` file in it."""
     cases = {path if path.is_dir() else path.parent for path in paths}
     if len(cases) > 1:
@@ -35,7 +35,7 @@ def frames_of(paths: Sequence[Path], workers: int) -> list[Frame]:
     )
     if any(case.glob("processors[0-9]*")) and len(_times(case)) < 2:
         raise DataError(f"{case} is decomposed in the collated format. Run reconstructPar on it.")
-    shared = _Shared(workers)
+    shared = _Shared()
     whole = _frames([case], shared) if (case / "constant/polyMesh").is_dir() else {}
     # A time that was reconstructed is read from there.
     needs_parts = any(set(_times(folder)) - set(whole) for folder in processors) or not whole
@@ -71,9 +71,9 @@ def _frames(
 class _Shared:
     """What the frames of a case work out once, by the files that it comes from."""
 
-    def __init__(self, workers: int) -> None:
+    def __init__(self) -> None:
         self.digests: Memo[str] = Memo(4096)
-        self.layouts: Memo[list[Layout]] = Memo(2 * workers)
+        self.layouts: Memo[list[Layout]] = Memo(2, per_thread=True)
 
 
 class FoamFrame(Frame):

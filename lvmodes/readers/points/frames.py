@@ -34,8 +34,8 @@ class _Cloud(NamedTuple):
     rows: int
 
 
-def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
-    clouds: Memo[_Cloud] = Memo(workers)
+def frames_of(files: Sequence[Path]) -> list[Frame]:
+    clouds: Memo[_Cloud] = Memo(1, per_thread=True)
     units: dict[str, tuple[str, Path]] = {}
     return [PointFrame(file, clouds, units) for file in files]
 

@@ -24,7 +24,7 @@ _COMBINED = re.compile(r"velocity(_\d+(?:\.\d+)?)")
 Domains = dict[str, tuple["VtkFrame", str]]  # by connectivity: a frame with them, and their array
 
 
-def frames_of(files: Sequence[Path], workers: int) -> list[Frame]:
+def frames_of(files: Sequence[Path]) -> list[Frame]:
     domains: Domains = {}
     frames: list[Frame] = []
     if files[0].suffix.lower() == ".pvd":
