@@ -17,6 +17,7 @@ from lvmodes.autoencoders.settings import ARCHITECTURES
 from lvmodes.diano.model import Model
 from lvmodes.stopping import Stopped, notice_of_stop, stop_on_signals
 from lvmodes.store.checkpoint import Checkpoint
+from lvmodes.store.draft import Draft
 from lvmodes.training.examples import Resident
 
 OPERATOR = {"width": 4, "fourier_modes": 2, "compression": 2, "epochs": 2, "batch_size": 3}
@@ -127,3 +128,25 @@ def test_the_command_saves_in_mid_epoch_and_listens_on_no_port(pulse):
     resumed = lvmodes.diano_train(pulse, pulse.with_name("out.zarr"), device="cpu", **options)
     assert load(resumed).equals(load(lvmodes.diano_train(pulse, device="cpu", **options)))
     assert not list(pulse.parent.glob("**/training.*"))
+
+
+@pytest.mark.parametrize("steps", [None, 30])
+def test_a_stopped_operator_goes_on_from_its_last_pass(tmp_path, monkeypatch, steps):
+    pulse = write_pulse(tmp_path / "pulse.zarr", (13, 10), count=260 if steps is None else 25)
+    operator = lvmodes.diano_train(pulse, **OPERATOR | {"epochs": 1, "task": "march"}).store
+    options, log = {"steps": steps, "start": steps and 0, "device": "cpu"}, Draft.log
+
+    def log_until_ctrl_c(draft, shards, facts):
+        if 21 in facts:
+            raise KeyboardInterrupt
+        log(draft, shards, facts)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Draft, "log", log_until_ctrl_c)
+        lvmodes.reconstruct(operator, pulse, tmp_path / "out.zarr", **options)
+    early = (tmp_path / "out.zarr.partial/mask/c.2.0.0").stat().st_mtime_ns
+    resumed = lvmodes.reconstruct(operator, pulse, tmp_path / "out.zarr", **options)
+    assert (resumed.store / "mask/c.2.0.0").stat().st_mtime_ns == early
+    whole = lvmodes.reconstruct(operator, pulse, **options)
+    assert (resumed.scores, resumed.rollout) == (whole.scores, whole.rollout)
+    assert files_of(resumed.store) == files_of(whole.store)

@@ -25,6 +25,7 @@ from lvmodes.training.device import choose_device, running_on, seeded
 
 _STEP_SLACK = 0.01
 _BATCH = 8
+_LATENT = "latent"  # in the journal, where a snapshot has its errors
 
 
 @dataclass(frozen=True)
@@ -121,15 +122,20 @@ class Application:
         times = source.times[known] + beyond * (self.saved.results["time_step"] or 0)
         writer = SnapshotWriter(draft, times, source.coordinates, names)
         latents = LatentWriter(draft, "latent", len(pairs), runner.latent_axes("latent_"))
-        tally = Tally(runner)
-        for index, outcome in enumerate(runner.outcomes(pairs)):
+        tally, logged = Tally(runner), draft.logged(lambda facts: facts != _LATENT)
+        done = logged.keys() & draft.logged(lambda facts: facts == _LATENT)
+        # The last is always run, since an outcome tells the shape of the latents.
+        first = min({*range(len(pairs))} - done, default=len(pairs) - 1)
+        for index in filter(logged.get, range(first)):
+            tally.keep(pairs.targets[index], logged[index])
+        for index, outcome in enumerate(runner.outcomes(pairs, first), first):
             start, target = pairs.starts[index], pairs.targets[index]
             mask = frames[self._same_phase(target)].mask
             output = runner.on_frames_grid(outcome.output, mask)
-            writer.write(index, dict(zip(names, output * mask, strict=True)), mask, None)
-            latents.write(index, outcome.solved)
-            if frames.has_targets and not beyond[index]:
-                tally.add(start, target, output)
+            measured = frames.has_targets and not beyond[index]
+            errors = tally.add(start, target, output) if measured else None
+            draft.log([latents.write(index, outcome.solved)], {index: _LATENT})
+            writer.write(index, dict(zip(names, output * mask, strict=True)), mask, errors)
         results = {"fields": names, "period": self._period, "time_is_step": source.time_is_step}
         scores = tally.scores(self.labels, self._period) if len(tally) else {}
         course = {"start": int(pairs.starts[0]), "part": self._parts}

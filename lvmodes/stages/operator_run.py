@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -96,11 +97,13 @@ class Runner:
         scaled = targets / self._scales(self.frames.roles.targets)
         return *self.inputs(pairs, numbers), torch.from_numpy(scaled)
 
-    def outcomes(self, pairs: Pairs) -> Iterator[Outcome]:
+    def outcomes(self, pairs: Pairs, first: int = 0) -> Iterator[Outcome]:
+        """From the pair numbered `first`. The passes stay the same, and so does their rounding."""
         groups = even_groups(np.arange(len(pairs)), self.execution.micro_batch)
+        groups = [group for group in groups if group[-1] >= first]
         reader = Streamed(lambda numbers: self.inputs(pairs, numbers), self.execution.device)
-        with track("Applying the operator", len(pairs)) as advance:
-            for fields, masks, steps in reader.batches(groups):
+        with track("Applying the operator", sum(map(len, groups))) as advance:
+            for group, (fields, masks, steps) in zip(groups, reader.batches(groups), strict=True):
                 with torch.no_grad():
                     prediction = self.model.predict(fields, masks, steps)
                     residuals = self._residuals(prediction.encoded, masks)
@@ -111,7 +114,8 @@ class Runner:
                         f"The operator's output for {self.frames.source.path} overflows. "
                         "Check that its units are those of the training snapshots."
                     )
-                yield from map(Outcome, encoded, solved, outputs, residuals)
+                found = map(Outcome, encoded, solved, outputs, residuals)
+                yield from compress(found, group >= first)
                 advance(len(fields))
 
     def on_frames_grid(self, output: np.ndarray, mask: np.ndarray) -> np.ndarray:

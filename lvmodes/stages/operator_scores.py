@@ -11,6 +11,8 @@ from lvmodes.modal.scores import Baselines, ErrorSums, Scores, score
 from lvmodes.modal.splits import Split
 from lvmodes.stages.operator_run import Runner
 
+Errors = list[list[list[float]]]  # over (model or repetition, whole or ghosts, quantity)
+
 
 class Tally:
     """Collects the errors of predictions, and of repeating their input."""
@@ -18,16 +20,21 @@ class Tally:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._frames = runner, runner.frames
         self._targets: list[int] = []
-        self._sums: list[np.ndarray] = []  # each (model or repetition, whole or ghosts, quantity)
+        self._sums: list[np.ndarray] = []
 
     def __len__(self) -> int:
         return len(self._targets)
 
-    def add(self, start: int, target: int, output: np.ndarray) -> None:
+    def add(self, start: int, target: int, output: np.ndarray) -> Errors:
         _, truth, mask = self._frames[target]
         squares, guesses = self._frames.roles.squares, (output, self._frames[start].targets)
+        errors = [[squares(g - truth).tolist(), squares(g * ~mask).tolist()] for g in guesses]
+        self.keep(target, errors)
+        return errors
+
+    def keep(self, target: int, errors: Errors) -> None:
         self._targets.append(target)
-        self._sums.append(np.array([[squares(g - truth), squares(g * ~mask)] for g in guesses]))
+        self._sums.append(np.array(errors))
 
     def scores(self, labels: np.ndarray | None, period: float | None) -> Scores:
         """`score` by part of `labels`, with `mse_scaled` and the `baseline` to beat.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lvmodes.store.array import StoredArray
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import AXES, Store, StorePath, own_record
 
@@ -44,13 +45,15 @@ class LatentWriter:
             draft.put(axis, [axis], positions)
         self._draft, self._name, self._snapshots = draft, name, snapshots
         self._sizes = {axis: len(positions) for axis, positions in axes.items()}
+        self._array: StoredArray | None = None
 
-    def write(self, index: int, latent: np.ndarray) -> None:
-        """Write the snapshots in order: the first tells the number of channels."""
+    def write(self, index: int, latent: np.ndarray) -> Path:
+        """The first call tells the number of channels. Returns the file."""
         channels = latent.size // math.prod(self._sizes.values())
         sizes = ({"channel": channels} if channels > 1 else {}) | self._sizes
         one = (1, *sizes.values())
-        if index == 0:
+        if self._array is None:
             shape = (self._snapshots, *sizes.values())
-            self._draft.create(self._name, ("time", *sizes), shape, "float32", one, one)
-        self._draft[self._name].write_shard([index] + [0] * len(sizes), latent.reshape(one))
+            dims = ("time", *sizes)
+            self._array = self._draft.create(self._name, dims, shape, "float32", one, one)
+        return self._array.write_shard([index] + [0] * len(sizes), latent.reshape(one))
