@@ -86,7 +86,7 @@ def test_examples_stay_in_memory_if_they_fit_and_train_the_same(pulse, tmp_path,
         loaded.extend(numbers)
         return load_examples(runner, pairs, numbers)
 
-    monkeypatch.setattr("lvmodes.stages.diano_train.remark", remarks.append)
+    monkeypatch.setattr("lvmodes.stages.diano_job.remark", remarks.append)
     monkeypatch.setattr(Runner, "examples", counting)
     held = lvmodes.diano_train(pulse, **TINY)
     assert re.search(r"about [\d.]+ ?\w+ on the \w+, snapshots held in memory", remarks[0])
