@@ -4,16 +4,23 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
+import sys
+import threading
 import time
 
 import forked
 import numpy as np
 import pytest
 from dask_cluster import until
+from meshes import write_series
 from stores import digest, load, steps_done
 from workloads import WRITERS, write_inputs
 
 import lvmodes
+from lvmodes.modal.gram import DenseGram
+from lvmodes.stopping import Stopped
+from lvmodes.store.draft import Draft
 from lvmodes.store.group import Store, own_record
 
 KILLS = 20
@@ -131,3 +138,67 @@ def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(inputs, tmp_pa
     assert [finished(job) for job in others] == [0, 0, 0]
     assert [path.name for path in tmp_path.iterdir()] == [output.name]
     assert accepted(output) == digest(lvmodes.derive(inputs / "large.zarr", tmp_path / "a").store)
+
+
+def test_a_fault_that_may_pass_keeps_the_work_so_far(cli, monkeypatch):
+    write_series(cli.folder / "run", range(1, 9))
+    last, away, log = cli.folder / "run/result_008.vtu", cli.folder / "away", Draft.log
+
+    def log_and_lose_a_file(draft, shards, steps):
+        log(draft, shards, steps)
+        if 0 in steps:
+            last.rename(away)
+
+    with monkeypatch.context() as patched, pytest.raises(lvmodes.DataError, match="be opened"):
+        patched.setattr(Draft, "log", log_and_lose_a_file)
+        lvmodes.interpolate(cli.folder / "run", workers=1)
+    assert steps_done(cli.folder / "run.zarr.partial") == 7
+    away.rename(last)
+    (cli.folder / "scheduler.json").write_text("no address")
+    cli.error("interpolate", "run", "--scheduler", "scheduler.json", code=2)
+    assert steps_done(cli.folder / "run.zarr.partial") == 7
+    cli("interpolate", "run")
+
+
+def test_a_second_ctrl_c_saves_no_half_added_sums(inputs, tmp_path, handlers, monkeypatch):
+    def pod(name):
+        return lvmodes.pod(inputs / "large.zarr", tmp_path / name, rank=3, workers=1)
+
+    add = DenseGram.add
+
+    def add_amid_ctrl_cs(gram, other):
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
+        add(gram, other)
+
+    with monkeypatch.context() as patched, pytest.raises(Stopped):
+        patched.setattr(DenseGram, "add", add_amid_ctrl_cs)
+        pod("out.zarr")
+    assert digest(pod("out.zarr").store) == digest(pod("whole.zarr").store)
+
+
+SIGNAL_IN_A_FINALISER = """
+import signal, time, weakref, lvmodes.cli
+
+@lvmodes.cli.app.command()
+def work():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGUSR1)
+    time.sleep(30)
+
+lvmodes.cli.main()
+"""
+
+
+def test_a_signal_that_arrives_in_a_finaliser_stops_the_command():
+    command = [sys.executable, "-c", SIGNAL_IN_A_FINALISER, "work"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (138, 1)
+
+
+def test_ctrl_c_keeps_its_code_when_it_has_ended_the_reader_of_the_log(cli, inputs):
+    job = cli.start("pod", inputs / "large.zarr", "-o", "out.zarr", "--memory=1MB")
+    until(lambda: list(cli.folder.glob("out.zarr.partial/run-*")))
+    job.stderr.close()
+    job.send_signal(signal.SIGINT)
+    assert job.wait(60) == 130
