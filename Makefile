@@ -23,6 +23,11 @@ reference: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/main_job.py
 	$(BIN)/python tests/benchmarks/readers.py
+	$(BIN)/python tests/benchmarks/wide.py
+	$(BIN)/python tests/benchmarks/cluster.py
+	$(BIN)/python tests/benchmarks/dmd.py
+	$(BIN)/python tests/benchmarks/export.py
+	$(BIN)/python tests/benchmarks/report.py
 	$(BIN)/python tests/benchmarks/derive.py
 	$(BIN)/python tests/benchmarks/autoencoders.py
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench]'

@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import platform
 import threading
 import time
 import uuid
@@ -38,8 +39,10 @@ _maps: Memo[Memo[Any]] = Memo(_MOST_CLIENTS)
 def joined(scheduler: str, files: Sequence[Path]) -> Iterator[Crew]:
     with _connected(scheduler) as client:
         _await_workers(client)
-        _check_workers(client, [str(file.absolute()) for file in files])
-        yield _Cluster(client)
+        check = _check_of_workers([str(file.absolute()) for file in files])
+        for fault in filter(None, client.run(check, on_error="ignore").values()):
+            raise ResourceError(fault)
+        yield _Cluster(client, check)
         client.run(_forget, client.id, on_error="ignore")
 
 
@@ -48,8 +51,8 @@ class _Cluster(Crew):
 
     remote = True
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, check: Callable[[], str | None]) -> None:
+        self._client, self._check = client, check
         workers = _workers(client)
         limits = [int(_USABLE_MEMORY * w["memory_limit"]) for w in workers if w["memory_limit"]]
         memory = min(limits, default=Resources.granted().memory)
@@ -62,7 +65,8 @@ class _Cluster(Crew):
     ) -> Iterator[Value]:
         client, name = self._client, f"lvmodes-{uuid.uuid4().hex}"
         packed = io.BytesIO()
-        _Packer(packed, workers).dump((function, items))
+        for part in (self._check, (function, items)):
+            _Packer(packed, workers).dump(part)
         # As a task and not as scattered data, so that it outlives the worker that holds it.
         parcel = client.submit(bytes, packed.getvalue(), key=f"parcel-{name}")
         numbers = range(len(items))
@@ -112,7 +116,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _run(number: int, *, owner: str, name: str, parcel: bytes, slots: int) -> Any:
     def unpack() -> Any:
-        unpacked = pickle.loads(parcel)
+        packed = io.BytesIO(parcel)
+        if fault := pickle.load(packed)():  # this worker may have joined since the first check
+            raise ResourceError(fault)
+        unpacked = pickle.load(packed)
         threadpool_limits(1, "blas")  # each of the worker's threads has one core
         return *unpacked, threading.Semaphore(slots)
 
@@ -196,23 +203,22 @@ def _workers(client: Client) -> list[dict[str, Any]]:
     return list(client.scheduler_info(n_workers=-1)["workers"].values())
 
 
-def _check_workers(client: Client, files: list[str]) -> None:
-    def survey() -> tuple[str | None, list[str]]:
-        """It travels by value, so that it runs where lvmodes is missing."""
+def _check_of_workers(files: list[str]) -> Callable[[], str | None]:
+    def fault() -> str | None:
+        """What keeps a worker from the job. It travels by value, so it runs without lvmodes."""
         import importlib.util
 
         found = importlib.util.find_spec("lvmodes") and importlib.import_module("lvmodes")
-        return getattr(found, "__version__", None), [f for f in files if not Path(f).exists()]
-
-    for worker, (version, unseen) in client.run(survey, on_error="ignore").items():
+        worker, version = f"A Dask worker on {platform.node()}", getattr(found, "__version__", None)
         if version != __version__:
             has = f"lvmodes {version}" if version else "no lvmodes"
-            raise ResourceError(
-                f"The Dask worker {worker} has {has}. Start it from this environment, which has "
-                f"{__version__}."
-            )
-        if unseen:
-            raise ResourceError(
-                f"The Dask worker {worker} cannot see {unseen[0]}. Keep the input and the output "
-                "on a file system that all nodes mount at the same path."
-            )
+            return f"{worker} has {has}. Start it from this environment, which has {__version__}."
+        for file in files:
+            if not Path(file).exists():
+                return (
+                    f"{worker} cannot see {file}. Keep the input and the output on a file system "
+                    "that all nodes mount at the same path."
+                )
+        return None
+
+    return fault

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from lvmodes.errors import UsageError
 
+AXES = ("x", "y", "z")
 VELOCITY = ("u", "v", "w")
 _STANDARD_NAMES = {"velocity": "velocity", "pressure": "p", **{name: name for name in "uvwp"}}
 

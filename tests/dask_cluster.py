@@ -18,19 +18,20 @@ def until(condition, seconds=120, pause=0.005):
 class DaskCluster:
     """Its processes run in `folder`, which is not the folder of the command that joins it."""
 
-    def __init__(self, folder, workers, *worker_options, prefix=()):
+    def __init__(self, folder, workers, *worker_options):
         self.folder, self.file, self.workers = folder, folder / "scheduler.json", []
-        self._worker_options, self._prefix = worker_options, prefix
+        self._worker_options = worker_options
         self.scheduler = self._start("scheduler", "--port", "0")
         until(lambda: self.file.exists() and self.file.stat().st_size)
         self.address = json.loads(self.file.read_text())["address"]
         for _ in range(workers):
             self.add_worker()
-        until(lambda: self._log().count("Registered to") >= workers)
 
-    def add_worker(self):
+    def add_worker(self, prefix=()):
         options = ["--nthreads", "1", "--no-nanny", "--local-directory", self.folder]
-        self.workers.append(self._start("worker", *options, *self._worker_options))
+        self.workers.append(self._start("worker", *options, *self._worker_options, prefix=prefix))
+        registered = len(self.workers)
+        until(lambda: self._log().count("Registered to") >= registered)
 
     def __enter__(self):
         return self
@@ -40,10 +41,9 @@ class DaskCluster:
             process.kill()
             process.wait()
 
-    def _start(self, role, *options):
+    def _start(self, role, *options, prefix=()):
         program = [sys.executable, "-m", f"distributed.cli.dask_{role}"]
         command = [*program, "--scheduler-file", self.file, *LOOPBACK, *options]
-        prefix = self._prefix if role == "worker" else ()
         with (self.folder / "log").open("a") as log:
             return subprocess.Popen([*prefix, *command], cwd=self.folder, stdout=log, stderr=log)
 

@@ -18,6 +18,7 @@ from test_formats import FORMATS, GRID, moving_flow, written
 import lvmodes
 
 FINE = ["--shape", "70,70,70"]
+SHORT_TIMEOUT = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=1s"
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,11 @@ def cluster(tmp_path_factory):
 def own_cluster(tmp_path_factory):
     with DaskCluster(tmp_path_factory.mktemp("dask"), workers=2) as running:
         yield running
+
+
+def without(folder):
+    """The start of a command that does not see `folder`."""
+    return ["unshare", "-m", "sh", "-ec", f'mount -t tmpfs none {folder}; exec "$@"', "sh"]
 
 
 def random_flow(path, shape=(12, 48, 48, 40)):
@@ -171,9 +177,6 @@ def test_a_lost_scheduler_is_reported_and_the_work_is_kept(cli, own_cluster):
     cli(*call)
 
 
-SHORT_TIMEOUT = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=1s"
-
-
 def test_a_missing_scheduler_is_named(cli, monkeypatch, tmp_path_factory):
     monkeypatch.setenv(*SHORT_TIMEOUT.split("="))
     random_flow(cli.folder / "flow.zarr", (3, 4, 4, 4))
@@ -205,9 +208,21 @@ def test_a_cluster_of_threads_in_the_callers_process_serves_too(tmp_path):
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give the worker its own mounts")
 def test_a_worker_without_the_file_system_is_named(cli, tmp_path_factory):
     random_flow(cli.folder / "flow.zarr", (3, 4, 4, 4))
-    hide = ["unshare", "-m", "sh", "-ec", f'mount -t tmpfs none {cli.folder}; exec "$@"', "sh"]
-    with DaskCluster(tmp_path_factory.mktemp("dask"), workers=1, prefix=hide) as blind:
+    with DaskCluster(tmp_path_factory.mktemp("dask"), workers=0) as blind:
+        blind.add_worker(without(cli.folder))
         assert "cannot see" in cli.error("pod", "flow.zarr", "--scheduler", blind.file)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give the worker its own mounts")
+def test_such_a_worker_that_joins_late_costs_no_progress(cli, own_cluster):
+    write_series(cli.folder / "run", range(1, 61))
+    job = cli.start("interpolate", "run", *FINE, "-o", "out.zarr", "--scheduler", own_cluster.file)
+    until(lambda: steps_done(cli.folder / "out.zarr.partial"))
+    for worker in own_cluster.workers:
+        worker.kill()
+    own_cluster.add_worker(without(cli.folder))
+    assert job.wait(120) == 1 and "cannot see" in job.stderr.read()
+    assert steps_done(cli.folder / "out.zarr.partial")
 
 
 def test_without_a_scheduler_no_socket_is_opened(cli):

@@ -174,6 +174,15 @@ class TestArrays:
             lvmodes.import_(path)
 
 
+def test_a_stored_period_goes_with_the_stored_times(tmp_path):
+    file = tmp_path / "piv.npz"
+    np.savez(file, tensor=np.ones((2, 5, 6, 7)), time=0.1 * np.arange(7), period=0.3)
+    again = lvmodes.import_(lvmodes.export(lvmodes.import_(file), tmp_path / "b.mat").store)
+    assert again.period == 0.3
+    assert lvmodes.import_(file, dt=2).period is None
+    assert lvmodes.import_(file, period=0.2).period == 0.2
+
+
 def test_another_files_mask_is_not_taken_for_ours(tmp_path):
     values = np.ones((2, 5, 6, 7))
     np.savez(tmp_path / "piv.npz", tensor=values, mask=np.zeros(values.shape[1:], bool))

@@ -31,6 +31,7 @@ done
 export DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES='[]' DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'
 export DASK_LOGGING__DISTRIBUTED=warning
 
+memory=$((${SLURM_MEM_PER_CPU:?give --mem-per-cpu, not --mem} * SLURM_CPUS_PER_TASK))MiB
 scheduler=$private/scheduler.json
 common=(--scheduler-file "$scheduler" --protocol tls --no-dashboard --dashboard-address 127.0.0.1:0)
 # Name the fast network, as in INTERFACE=ib0 sbatch ...
@@ -38,8 +39,7 @@ if [[ -v INTERFACE ]]; then common+=(--interface "$INTERFACE"); fi
 
 dask scheduler "${common[@]}" --port 0 &
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 --wait=0 \
-    dask worker "${common[@]}" --no-nanny --nthreads "$SLURM_CPUS_PER_TASK" \
-    --memory-limit "$((SLURM_MEM_PER_CPU * SLURM_CPUS_PER_TASK))MiB" &
+    dask worker "${common[@]}" --no-nanny --nthreads "$SLURM_CPUS_PER_TASK" --memory-limit "$memory" &
 # lvmodes sizes its tasks for the workers that it finds.
 timeout 600 python -c 'import sys, distributed
 distributed.Client(scheduler_file=sys.argv[1]).wait_for_workers(int(sys.argv[2]))' \

@@ -12,8 +12,8 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
-# The signal reaches only what srun starts.
+# The signal reaches only what srun starts. export and report start anew, so restarts are counted.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" lvmodes "$@"
 code=$?
-if ((code == 138)); then scontrol requeue "$SLURM_JOB_ID"; fi
+if ((code == 138 && ${SLURM_RESTART_COUNT:-0} < 20)); then scontrol requeue "$SLURM_JOB_ID"; fi
 exit $code

@@ -7,8 +7,8 @@ from typing import Any
 
 from lvmodes.diano.coefficient import NAMES, learnt_among
 from lvmodes.errors import UsageError, check_positive
+from lvmodes.fields import AXES
 from lvmodes.scalars import plain
-from lvmodes.store.group import AXES
 
 MODELS = ("diano", "nn-ae", "cnn-ae", "cno")
 BOUNDARIES = ("inflow", "periodic")

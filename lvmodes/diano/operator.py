@@ -17,7 +17,7 @@ from lvmodes.diano.spectral import SpectralWeights
 from lvmodes.diano.stencils import FEWEST_NODES
 from lvmodes.diano.transport import Transport
 from lvmodes.errors import UsageError
-from lvmodes.store.group import AXES
+from lvmodes.fields import AXES
 
 # In a training pass: of the fields with their coordinates, and of each block's spectrum.
 _FIELD_COPIES = 4

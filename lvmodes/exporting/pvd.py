@@ -9,7 +9,7 @@ import pybase64
 
 from lvmodes.exporting.series import Series
 from lvmodes.exporting.vtk_data import Grid, Packed, packed_steps
-from lvmodes.store.group import AXES
+from lvmodes.fields import AXES
 
 _TYPES = {"float32": "Float32", "float64": "Float64", "uint8": "UInt8"}
 

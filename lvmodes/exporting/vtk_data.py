@@ -9,8 +9,7 @@ import numpy as np
 
 from lvmodes.exporting.series import Fields, Series, encoded, interleaved
 from lvmodes.exporting.zlib_stream import compress
-from lvmodes.fields import VELOCITY, quantity_of
-from lvmodes.store.group import AXES
+from lvmodes.fields import AXES, VELOCITY, quantity_of
 
 GHOSTS = "vtkGhostType"
 _HIDDEN_POINT, _HIDDEN_CELL = np.uint8(2), np.uint8(32)  # of vtkDataSetAttributes

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lvmodes.errors import UsageError
-from lvmodes.store.group import AXES
+from lvmodes.fields import AXES
 
 MOST_NODES = 2**31 - 1
 _NODES_PER_SAMPLE = 4  # in the fluid: cells near the wall are finer than the average

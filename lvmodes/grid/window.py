@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lvmodes.errors import UsageError
+from lvmodes.fields import AXES
 from lvmodes.grid.cartesian import GridOptions
-from lvmodes.store.group import AXES
-from lvmodes.store.tiling import Region
+from lvmodes.tiling import Region
 
 _ROUNDING = 1e-3  # of a spacing
 

@@ -40,8 +40,7 @@ class GriddedSeries:
             self.arrays, self.axes, self.whole_bytes = first.names, first.axes, first.whole_bytes
             self.fields, self._space = first.fields(settings.fields), first.space
             nodes, dt = self._nodes(first), settings.dt or first.scalar("dt")
-            # A stored period belongs to the stored times.
-            self.period = settings.period or (None if settings.dt else first.scalar("period"))
+            period = first.scalar("period") or 0
         # An axis that runs backwards, like the rows of an image, is turned round.
         self._turns = tuple(slice(None, None, 1 if v[0] <= v[-1] else -1) for v in nodes.values())
         self.coordinates = {axis: np.sort(values) for axis, values in nodes.items()}
@@ -53,7 +52,10 @@ class GriddedSeries:
                 if not settings.dt and (times := tensor.coordinate(TIME)) is not None:
                     stored[file] = times
         self.time_is_step = len(stored) < len(files) and not dt
+        self.period = settings.period
         if len(stored) == len(files):
+            # A stored period is in the unit of the stored times.
+            self.period = settings.period or (period if 0 < period < np.inf else None)
             self.files = sorted(files, key=lambda file: stored[file][0])
             self.times = np.concatenate([stored[file] for file in self.files])
         else:

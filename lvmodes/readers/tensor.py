@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.fields import VELOCITY, expand_velocity, parse_fields
+from lvmodes.fields import AXES, VELOCITY, expand_velocity, parse_fields
 from lvmodes.readers.array_files import Stored
 from lvmodes.readers.names import store_name
-from lvmodes.store.group import AXES
 
 VARIABLE, TIME = "variable", "time"
 LAYOUT = "lvmodes_layout"

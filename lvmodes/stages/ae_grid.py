@@ -19,7 +19,7 @@ from lvmodes.stages.rebuilding import read_fields
 from lvmodes.stages.training import pooled, train_into
 from lvmodes.store.group import Record
 from lvmodes.store.modes import FieldSeries
-from lvmodes.store.tiling import consecutive_runs, shape_of
+from lvmodes.tiling import consecutive_runs, shape_of
 from lvmodes.training.device import Execution, seeded
 from lvmodes.training.examples import Batch, Examples, Resident, Streamed
 from lvmodes.training.memory import Footprint, MemoryPlan

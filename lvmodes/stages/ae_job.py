@@ -23,7 +23,7 @@ from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record
 from lvmodes.store.modes import FieldStack
 from lvmodes.store.snapshots import Snapshots
-from lvmodes.store.tiling import shape_of
+from lvmodes.tiling import shape_of
 from lvmodes.training.device import Execution
 from lvmodes.training.examples import Examples
 from lvmodes.training.loop import Trainer

@@ -204,7 +204,7 @@ def _fit(job: Job) -> Record:
     except DivergenceError as error:
         raise DivergenceError(
             f"{job.stream.source.path}: {error}. Lower --learning-rate from "
-            f"{job.recipe.learning_rate:g}."
+            f"{job.recipe.learning_rate:g}, or give a short run more --epochs."
         ) from None
     mean_code = fitted.latents.centre.numpy(force=True).astype(np.float64)[fitted.order]
     draft.put("latent", ["mode"], fitted.order)

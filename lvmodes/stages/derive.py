@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.fields import VELOCITY, parse_fields, quantity_of, velocity_along
+from lvmodes.fields import AXES, VELOCITY, parse_fields, quantity_of, velocity_along
 from lvmodes.grid.derivatives import REACH, Gradient
 from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics, spelt
 from lvmodes.grid.window import Window
@@ -22,7 +22,7 @@ from lvmodes.stages.results import Result
 from lvmodes.store import snapshots
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.fingerprint import digest_of
-from lvmodes.store.group import AXES, Record, StorePath
+from lvmodes.store.group import Record, StorePath
 from lvmodes.store.opening import open_snapshots
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, SnapshotWriter

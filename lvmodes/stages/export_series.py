@@ -9,9 +9,10 @@ import numpy as np
 
 from lvmodes.errors import DataError
 from lvmodes.exporting.series import Fields, Series, Stack
+from lvmodes.fields import AXES
 from lvmodes.resources import Resources
 from lvmodes.store.array import StoredArray
-from lvmodes.store.group import AXES, Store
+from lvmodes.store.group import Store
 from lvmodes.store.modes import Modes
 from lvmodes.store.opening import open_input_of
 from lvmodes.store.snapshots import Snapshots

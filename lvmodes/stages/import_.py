@@ -136,7 +136,7 @@ def _write(draft: Draft, series: GriddedSeries, resources: Resources) -> Record:
         "ranges": {name: [limits[:, i].min(), limits[:, i].max()] for i, name in enumerate(fields)},
         "times": times.tolist(),
         "time_is_step": series.time_is_step,
-        "period": series.period if 0 < (series.period or 0) < np.inf else None,
+        "period": series.period,
         "shape": [len(axis) for axis in coordinates.values()],
         "bounds": [end for axis in coordinates.values() for end in axis[[0, -1]].tolist()],
         "spacing": [np.ptp(axis) / max(len(axis) - 1, 1) for axis in coordinates.values()],

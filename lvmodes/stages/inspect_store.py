@@ -16,7 +16,7 @@ from lvmodes.stages.inspect import Inspection
 from lvmodes.store import snapshots
 from lvmodes.store.group import Store, own_record, require_group
 from lvmodes.store.opening import open_snapshots
-from lvmodes.store.tiling import slabs
+from lvmodes.tiling import slabs
 
 _PROVENANCE = ("format_version", "command", "settings", "seed", "versions", "inputs")
 

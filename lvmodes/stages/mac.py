@@ -23,7 +23,7 @@ from lvmodes.stages.results import ScoredResult
 from lvmodes.store.group import StorePath
 from lvmodes.store.modes import Modes
 from lvmodes.store.snapshots import same_grid
-from lvmodes.store.tiling import Region, slab_shape, slabs
+from lvmodes.tiling import Region, slab_shape, slabs
 
 _SLAB_NODES = 65536
 CAVEATS = {

@@ -13,7 +13,7 @@ from lvmodes.progress import track
 from lvmodes.resources import Resources
 from lvmodes.stages.models import Centres, Model
 from lvmodes.store.snapshots import Snapshots
-from lvmodes.store.tiling import Shape
+from lvmodes.tiling import Shape
 
 # Of a snapshot: as read, its centre, its fluctuation, the reconstruction, and working copies.
 _COPIES = 8

@@ -29,7 +29,7 @@ from lvmodes.store.opening import open_input_of, open_snapshots
 from lvmodes.store.operators import Operator, is_operator
 from lvmodes.store.rerun import produce
 from lvmodes.store.snapshots import Snapshots, SnapshotWriter, same_grid
-from lvmodes.store.tiling import consecutive_runs
+from lvmodes.tiling import consecutive_runs
 
 if TYPE_CHECKING:
     from lvmodes.stages.operator_reconstruct import OperatorResult

@@ -15,7 +15,7 @@ from lvmodes.progress import track
 from lvmodes.reporting.style import edges
 from lvmodes.resources import Resources
 from lvmodes.store.snapshots import Snapshots
-from lvmodes.store.tiling import Region, slab_shape, slabs
+from lvmodes.tiling import Region, slab_shape, slabs
 
 _BLOCK_VALUES = (250_000, 2_000_000)  # of one field: the least that is worth a read, and the most
 _WORKING_BYTES = 56  # per value: two reads as they are decoded, a difference, and its square

@@ -14,7 +14,7 @@ from lvmodes.stages.report_modes import Study
 from lvmodes.stages.report_training import loss_chart
 from lvmodes.stages.report_view import Plane, View
 from lvmodes.store.modes import Modes
-from lvmodes.store.tiling import slabs
+from lvmodes.tiling import slabs
 
 _SHAPES_PER_FIGURE = 20
 _CENTRES = {"none": "the mean kept", "mean": "the mean removed", "phase": "phase means removed"}

@@ -15,7 +15,7 @@ from lvmodes.parallel import ordered_map
 from lvmodes.progress import track
 from lvmodes.resources import Resources
 from lvmodes.store.snapshots import Snapshots
-from lvmodes.store.tiling import Region, slabs
+from lvmodes.tiling import Region, slabs
 
 _BYTES_PER_VALUE = 32  # as read, and three float64 copies if the slab is one block
 

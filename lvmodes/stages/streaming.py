@@ -22,7 +22,7 @@ from lvmodes.stages.scoring import error_sums, not_finite
 from lvmodes.stopping import Stopped, notice_of_stop
 from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.store.snapshots import Snapshots
-from lvmodes.store.tiling import slabs
+from lvmodes.tiling import slabs
 
 Value = TypeVar("Value")
 

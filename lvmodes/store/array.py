@@ -22,7 +22,7 @@ from numpy.typing import DTypeLike
 from lvmodes.errors import DataError
 from lvmodes.store.fingerprint import digest_of
 from lvmodes.store.lease import Lease
-from lvmodes.store.tiling import Region, Shape
+from lvmodes.tiling import Region, Shape
 
 METADATA = "zarr.json"
 _INDEX_DTYPE = np.dtype("<u8")  # per chunk: its offset in the shard, then its length

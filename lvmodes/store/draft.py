@@ -20,7 +20,7 @@ from lvmodes.store.checkpoint import Checkpoint
 from lvmodes.store.fingerprint import Fingerprint, digest_of_file
 from lvmodes.store.group import FORMAT_VERSION, Record, group_metadata
 from lvmodes.store.lease import Lease
-from lvmodes.store.tiling import Shape
+from lvmodes.tiling import Shape
 
 
 @dataclass(frozen=True)

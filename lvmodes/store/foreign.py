@@ -8,10 +8,10 @@ import xarray
 import zarr
 
 from lvmodes.errors import DataError
+from lvmodes.fields import AXES
 from lvmodes.store.fingerprint import Fingerprint
-from lvmodes.store.group import AXES
 from lvmodes.store.snapshots import ALL_TIMES, Snapshots, slab_nodes
-from lvmodes.store.tiling import Region, Shape, slab_shape
+from lvmodes.tiling import Region, Shape, slab_shape
 
 # Their chunks may span all of space, and are then decoded once per slab: so slabs are large.
 _SLAB_VALUES = 256_000_000

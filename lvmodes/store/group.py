@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
+from lvmodes.fields import AXES
 from lvmodes.store.array import METADATA, StoredArray, damaged, read_metadata
 from lvmodes.store.fingerprint import Fingerprint
-from lvmodes.store.tiling import slabs
+from lvmodes.tiling import slabs
 
 FORMAT_VERSION = 1
-AXES = ("x", "y", "z")
 _KEYS = (
     "kind",
     "command",

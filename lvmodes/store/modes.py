@@ -9,7 +9,7 @@ from lvmodes.store.array import StoredArray
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Store, StorePath
 from lvmodes.store.snapshots import Snapshots, write_axes
-from lvmodes.store.tiling import Region, Shape, shape_of
+from lvmodes.tiling import Region, Shape, shape_of
 
 KIND = "modal"
 

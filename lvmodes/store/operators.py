@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from lvmodes.fields import AXES
 from lvmodes.store.array import StoredArray
 from lvmodes.store.draft import Draft
-from lvmodes.store.group import AXES, Store, StorePath, own_record
+from lvmodes.store.group import Store, StorePath, own_record
 
 KIND = "operator"
 

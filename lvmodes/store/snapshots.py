@@ -12,7 +12,7 @@ from lvmodes.fields import VELOCITY, expand_velocity, parse_fields, quantity_of
 from lvmodes.store.draft import Draft
 from lvmodes.store.fingerprint import Fingerprint
 from lvmodes.store.group import Store
-from lvmodes.store.tiling import Region, Shape, slab_shape
+from lvmodes.tiling import Region, Shape, slab_shape
 
 KIND = "snapshots"
 ALL_TIMES = slice(None)
