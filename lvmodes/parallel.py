@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from lvmodes.errors import UsageError
 from lvmodes.resources import Resources
+from lvmodes.stopping import signalled
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -38,6 +39,7 @@ def ordered_map(
     there are `cores`, the spare cores go to the matrix products.
     """
     pending: deque[Future[Value]] = deque()
+    patient = True
     pool = ThreadPoolExecutor(workers, initializer=map_threads.set, initargs=(workers,))
     with threadpool_limits(max(cores // workers, 1), "blas"):
         try:
@@ -47,11 +49,11 @@ def ordered_map(
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
-        except Exception:
-            wait([future for future in pending if not future.cancel()])
+        except KeyboardInterrupt:
+            patient = False
             raise
         finally:  # a signal does not wait for the items under way
-            pool.shutdown(wait=False, cancel_futures=True)
+            pool.shutdown(wait=patient and not signalled(), cancel_futures=True)
 
 
 class Crew:

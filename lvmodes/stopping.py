@@ -46,6 +46,10 @@ def stop_on_signals() -> None:
         signal.signal(number, _receive)
 
 
+def signalled() -> bool:
+    return bool(_notice.signal)
+
+
 @contextmanager
 def notice_of_stop() -> Iterator[Notice]:
     """Hold back `Stopped` until the outermost such block ends, which should be soon.

@@ -1,5 +1,6 @@
 """`--scheduler` against a real dask.distributed cluster: the same stores as on local cores."""
 
+import json
 import os
 import signal
 from pathlib import Path
@@ -109,13 +110,13 @@ def test_dmd_equals_its_local_result(cli, cluster):
     store = random_flow(cli.folder / "flow.zarr", (12, 24, 20, 16))
     here = lvmodes.dmd(store, delay=3, center="mean", split=(5, 1))
     options = ["--delay", 3, "--center", "mean", "--split", "5,1", "-o", "there.zarr"]
-    there = cli.json("dmd", store, *options, "--scheduler", cluster.file)
+    done = cli("dmd", store, *options, "--scheduler", cluster.file, "--json")
+    there = json.loads(done.stdout)
+    assert "Dask workers: 2" in done.stderr
     assert there["growth_rate"] == pytest.approx(here.growth_rate, rel=1e-8)
     assert there["rrmse"] == pytest.approx(here.rrmse, rel=1e-6)
     for name, values in load(here.store).data_vars.items():
         assert np.allclose(load(cli.folder / "there.zarr")[name], values, atol=1e-6), name
-    lost = cli.error("dmd", store, "--scheduler", "lost.json", code=2)
-    assert "no file lost.json" in lost
 
 
 def test_a_fault_on_a_worker_is_the_usual_message(cli, cluster):

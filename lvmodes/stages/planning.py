@@ -93,7 +93,7 @@ class Checker:
         doing: str = "Checking meshes",
     ) -> list[tuple[Item, Value]]:
         """The items that pass, each with its value."""
-        attempt = partial(_attempt, function)
+        attempt = function if self._problems is None else partial(_attempt, function)
         with track(doing, len(items)) as advance:
             return self._passed(items, self._crew.map(attempt, items, self.workers), advance)
 
