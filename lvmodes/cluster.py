@@ -18,6 +18,7 @@ from distributed import Client, Future, KilledWorker
 from threadpoolctl import threadpool_limits
 
 from lvmodes import __version__
+from lvmodes.allocator import keep_freed_memory
 from lvmodes.errors import ResourceError, UsageError
 from lvmodes.parallel import Crew, Item, Memo, Value, map_threads
 from lvmodes.progress import remark
@@ -120,6 +121,7 @@ def _run(number: int, *, owner: str, name: str, parcel: bytes, slots: int) -> An
         if fault := pickle.load(packed)():  # this worker may have joined since the first check
             raise ResourceError(fault)
         unpacked = pickle.load(packed)
+        keep_freed_memory()
         threadpool_limits(1, "blas")  # each of the worker's threads has one core
         return *unpacked, threading.Semaphore(slots)
 

@@ -26,6 +26,8 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 Scheduler = str | os.PathLike[str] | None  # a Dask scheduler's address, or its scheduler file
 
+_TASKS_PER_THREAD, _LONGEST_RUN = 8, 32
+
 # In a thread of a map: how many threads of this process work on that map.
 map_threads = ContextVar("map_threads", default=1)
 
@@ -73,6 +75,12 @@ class Crew:
     ) -> Iterator[Value]:
         """`function` of each item, in order, with `workers` items at a time in each process."""
         return ordered_map(function, items, workers, self.resources.workers)
+
+    def runs(self, items: range, workers: int) -> list[range]:
+        """Group quick items, or those with large results, so that a task is worth sending."""
+        even_share = -(-len(items) // (_TASKS_PER_THREAD * self.processes * workers))
+        length = min(max(even_share, 1), _LONGEST_RUN) if self.remote else 1
+        return [items[start : start + length] for start in range(0, len(items), length)]
 
 
 def crew_of(

@@ -29,7 +29,7 @@ for role in SCHEDULER WORKER CLIENT; do
 done
 # Dask's web pages ask for no certificate, so they are switched off.
 export DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES='[]' DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'
-export DASK_LOGGING__DISTRIBUTED=warning
+export DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False DASK_LOGGING__DISTRIBUTED=warning
 
 memory=$((${SLURM_MEM_PER_CPU:?give --mem-per-cpu, not --mem} * SLURM_CPUS_PER_TASK))MiB
 scheduler=$private/scheduler.json

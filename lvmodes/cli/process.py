@@ -1,15 +1,13 @@
 """Settings for a process that runs one command. A library must not make these for its host."""
 
 import atexit
-import ctypes
 import gc
 import logging
 import os
-import platform
+
+from lvmodes.allocator import keep_freed_memory
 
 _OBJECTS_BETWEEN_SWEEPS = 100_000
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # of glibc's malloc.h
-_MEBIBYTE = 2**20
 
 
 def tune() -> None:
@@ -22,9 +20,4 @@ def tune() -> None:
     # Sweeping the libraries' own objects, on import and on exit, would take a third of a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
     atexit.register(gc.freeze)
-    # Each slab frees what the next one needs. Handing it back to the system costs a sixth of pod.
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 * _MEBIBYTE)
-        mallopt(_M_TOP_PAD, 64 * _MEBIBYTE)
-        mallopt(_M_TRIM_THRESHOLD, 128 * _MEBIBYTE)
+    keep_freed_memory()

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -94,8 +95,10 @@ class Checker:
     ) -> list[tuple[Item, Value]]:
         """The items that pass, each with its value."""
         attempt = function if self._problems is None else partial(_attempt, function)
+        runs = self._crew.runs(range(len(items)), self.workers)
+        outcomes = self._crew.map(lambda run: [attempt(items[i]) for i in run], runs, self.workers)
         with track(doing, len(items)) as advance:
-            return self._passed(items, self._crew.map(attempt, items, self.workers), advance)
+            return self._passed(items, chain.from_iterable(outcomes), advance)
 
     def entries(self, series: Series, fingerprint: Fingerprint | None = None) -> list[Entry]:
         """Read each frame's header, and for `fingerprint` its files, while they are cached."""

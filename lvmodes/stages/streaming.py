@@ -29,7 +29,6 @@ Value = TypeVar("Value")
 # Per value of a slab: as read, without its idle columns, its mask, and two arrays of results.
 _BYTES_PER_VALUE = 18
 _FEWEST_NODES = 64
-_TASKS_PER_THREAD, _MOST_SLABS_PER_TASK = 8, 32
 # Dropping idle columns costs a copy, which a smaller share of them would not repay.
 _WORTHWHILE_IDLE_SHARE = 0.1
 
@@ -121,14 +120,12 @@ class SlabStream:
         sums = _Sums(np.zeros(len(self.source.times)))
         if np.array_equal(saved.get("slab", ()), self.slab):
             sums = _Sums.restored(saved, self._gram, self.fields)
-        count, length = len(self.regions), 1
-        if self._crew.remote:  # a matrix for each slab could outweigh the snapshots
-            tasks = _TASKS_PER_THREAD * self._crew.processes * self._workers
-            length = min(math.ceil(count / tasks), _MOST_SLABS_PER_TASK)
+        count = len(self.regions)
+        runs = self._crew.runs(range(sums.slabs, count), self._workers)
 
-        def run_of(first: int) -> _Sums:
-            run = self._products(first)
-            for slab in range(first + 1, min(first + length, count)):
+        def run_of(number: int) -> _Sums:
+            run = self._products(runs[number][0])
+            for slab in runs[number][1:]:
                 run.add(self._products(slab))
             return run
 
@@ -137,7 +134,7 @@ class SlabStream:
                 checkpoint.save(sums.arrays() | {"slab": np.array(self.slab)})
 
         try:
-            for run in self.map("Correlating snapshots", run_of, range(sums.slabs, count, length)):
+            for run in self.map("Correlating snapshots", run_of, range(len(runs))):
                 with notice_of_stop():
                     sums.add(run)
                 if sums.slabs == count or (checkpoint and checkpoint.due):

@@ -1,5 +1,6 @@
 """Dask workers of one thread each on this machine, beside local threads on the same cores."""
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -9,28 +10,39 @@ from timing import CORES, main, ours, row
 
 from dask_cluster import DaskCluster  # isort: skip
 
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"  # as in dask.sbatch
 
-def on_dask(workers, *call):
-    """The workers are up already, as in a job. The first run makes them load their libraries."""
+
+def seconds(*call, repeats=2):
+    """The best run. None may wait for the disk to take or delete the last one's gigabytes."""
+    runs = []
+    for _ in range(repeats):
+        os.sync()
+        runs.append(ours(*call, repeats=1).seconds)
+        shutil.rmtree(call[call.index("-o") + 1])
+    return min(runs)
+
+
+def on_dask(workers, *call, repeats=2):
+    """The workers are up already, as in a job."""
     with tempfile.TemporaryDirectory() as folder, DaskCluster(Path(folder), workers) as cluster:
-        return ours(*call, "--scheduler", cluster.file, repeats=2).seconds
+        return seconds(*call, "--scheduler", cluster.file, repeats=repeats)
 
 
 def beside_local(work, *call):
-    local, dask = ours(*call, repeats=2).seconds, on_dask(CORES, *call)
+    local, dask = seconds(*call), on_dask(CORES, *call)
     row(work, f"{local:.1f} s", f"{dask:.1f} s", f"{dask / local:.2f}")
     return local, dask
 
 
 def interpolate(folder):
     """Each file is another position of a mesh of 1M tetrahedra."""
-    files = write_tetrahedra(folder, moving=True, count=120)
+    files = write_tetrahedra(folder, moving=True, count=220)
     call = ["interpolate", *files, "--shape", "128,128,256", "-o", folder / "out.zarr"]
     local, dask = beside_local(f"interpolate, {len(files)} files onto 128x128x256", *call)
-    alone = ours(*call, "--workers", 1, repeats=1).seconds, on_dask(1, *call)
-    row("the same with one worker", *(f"{seconds:.1f} s" for seconds in alone), "")
+    alone = seconds(*call, "--workers", 1, repeats=1), on_dask(1, *call, repeats=1)
+    row("the same with one worker", *(f"{time:.1f} s" for time in alone), "")
     row(f"gain of {CORES} workers", f"{alone[0] / local:.2f}", f"{alone[1] / dask:.2f}", "")
-    shutil.rmtree(folder / "out.zarr")
 
 
 def store(folder):
@@ -39,7 +51,6 @@ def store(folder):
     beside_local(
         "derive, vorticity and Q of the same", "derive", data, "--fields=vorticity,q", *output
     )
-    shutil.rmtree(folder / "out.zarr")
 
 
 if __name__ == "__main__":
