@@ -10,7 +10,7 @@ import sys
 from lvmodes.cli import main
 from lvmodes.store import checkpoint
 
-STAGES = "interpolate import_ derive pod dmd ae_train diano_train reconstruct"
+STAGES = "interpolate import_ derive pod dmd ae_train diano_train reconstruct export report"
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["pytest", *(f"lvmodes.stages.{name}" for name in STAGES.split())])
 

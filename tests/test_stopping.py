@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import forked
 import numpy as np
@@ -90,6 +91,29 @@ def test_what_a_kill_leaves_is_not_finished_and_the_rerun_equals_an_unbroken_run
         assert finished(started(inputs, call, output)) == 0
         assert (accepted(output), listing(tmp_path)) == (whole, files)
     assert struck.count(False) >= 5, "too few kills came before the end"
+
+
+@pytest.mark.parametrize(
+    ("command", "store", "name"),
+    [("export", "large.zarr", "out.vtkhdf"), ("report", "small.zarr", "out.html")],
+)
+def test_a_killed_export_or_report_leaves_no_part_of_a_file(inputs, tmp_path, command, store, name):
+    output, random = tmp_path / name, np.random.default_rng(0)
+    start = partial(forked.start, inputs, [command, store, "-o", output])
+    job, began = start(), time.monotonic()
+    assert finished(job) == 0
+    seconds, whole, early = time.monotonic() - began, output.read_bytes(), 0
+    for _ in range(KILLS):
+        output.unlink(missing_ok=True)
+        job = start()
+        job.join(random.uniform(0, seconds))
+        job.kill()
+        finished(job)
+        early += not output.exists()
+        seconds *= 0.8 if output.exists() else 1
+        assert not output.exists() or output.read_bytes() == whole
+    assert early >= 5 and finished(start()) == 0
+    assert (output.read_bytes(), listing(tmp_path)) == (whole, [name])
 
 
 def test_a_replaced_store_stays_whole_until_the_new_one_is(inputs, tmp_path):
