@@ -15,7 +15,14 @@ WRITERS = {
     "pod": ["pod", "large.zarr", "--center=mean", "--rank=8"],
     "dmd": ["dmd", "large.zarr", "--rank=8"],
     "ae-train": ["ae-train", "small.zarr", "--arch=vae", "--rank=2", "--epochs=6"],
-    "diano-train": ["diano-train", "small.zarr", "--task=march", "--epochs=3", *TINY_OPERATOR],
+    "diano-train": [
+        "diano-train",
+        "small.zarr",
+        "--task=march",
+        "--epochs=2",
+        "--batch-size=8",
+        *TINY_OPERATOR,
+    ],
     "reconstruct": ["reconstruct", "large.pod.zarr"],
 }
 
