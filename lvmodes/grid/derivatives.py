@@ -91,6 +91,11 @@ class Gradient:
         return loans
 
 
+def has_derivative(nodes: np.ndarray) -> bool:
+    """Whether an axis has two or more nodes, all ascending or all descending."""
+    return len(nodes) > 1 and abs(np.sign(np.diff(nodes)).sum()) == len(nodes) - 1
+
+
 def _central(field: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:
     """Second-order central differences. The ends of the axis are left for the caller to set."""
     gaps = np.diff(positions)

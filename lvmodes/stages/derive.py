@@ -11,7 +11,7 @@ import numpy as np
 
 from lvmodes.errors import DataError, UsageError
 from lvmodes.fields import AXES, VELOCITY, parse_fields, quantity_of, velocity_along
-from lvmodes.grid.derivatives import REACH, Gradient
+from lvmodes.grid.derivatives import REACH, Gradient, has_derivative
 from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics, spelt
 from lvmodes.grid.window import Window
 from lvmodes.parallel import Crew, Memo, Scheduler
@@ -115,7 +115,7 @@ class _Derivation:
         if len(set(self._fields)) < len(self._fields):
             raise UsageError(f"--fields names one field twice: {','.join(self._fields)}.")
         for name, nodes in source.coordinates.items() if self._differentiates else ():
-            if len(nodes) < 2 or abs(np.sign(np.diff(nodes)).sum()) != len(nodes) - 1:
+            if not has_derivative(nodes):
                 raise DataError(
                     f"{source.path} has no derivative along {name}, which needs two or more nodes "
                     "in order. Sort that axis with xarray, or drop it if it has one node."
@@ -193,10 +193,7 @@ class _Derivation:
         fluid = (values[mask] for values in fields.values() if mask.any())
         ranges = [[float(values.min()), float(values.max())] for values in fluid]
         if not np.isfinite(ranges).all():
-            raise DataError(
-                f"{self._source.path} has NaN or infinite values in the fluid at time "
-                f"{self._source.times[index]:g}. Mend them, or mask them out."
-            )
+            raise self._source.not_finite_at(self._source.times[index])
         return ranges
 
     def _stored(self, name: str) -> list[str]:

@@ -50,7 +50,10 @@ class Gridding:
         self._recent: Memo[_OnGrid] = Memo(2 * self._workers if plan.settings.resample else 0)
 
     def write(self, crew: Crew) -> Record:
-        """Fill the draft with the snapshots that it lacks, and return the results."""
+        """Fill the draft with the snapshots that it lacks, and return the results.
+
+        `crew` is no attribute, since this object is sent to its workers.
+        """
         plan, facts = self._plan, self._draft.logged()
         times = np.array([blend.time for blend in plan.blends])
         # Snapshots a cycle apart may share their weights, and are then written out of order.

@@ -8,7 +8,6 @@ from functools import reduce
 
 import numpy as np
 
-from lvmodes.errors import DataError
 from lvmodes.modal.sampling import cycle_numbers, phase_numbers
 from lvmodes.parallel import ordered_map
 from lvmodes.progress import track
@@ -102,9 +101,5 @@ def read_finite(source: Snapshots, name: str, index: int, region: Region = ()) -
 def _read_span(source: Snapshots, name: str, times: slice, region: Region) -> np.ndarray:
     values = source.read(name, region, times)
     if not (finite := np.isfinite(values)).all():
-        time = source.times[times][np.nonzero(~finite)[0][0]]
-        raise DataError(
-            f"{source.path} has NaN or infinite values in the fluid at time {time:g}. Mend them, "
-            "or mask them out."
-        )
+        raise source.not_finite_at(source.times[times][np.nonzero(~finite)[0][0]])
     return np.ascontiguousarray(values, np.result_type(values, np.float32))

@@ -6,7 +6,7 @@ import numpy as np
 
 from lvmodes.errors import UsageError
 from lvmodes.fields import quantity_of, velocity_along
-from lvmodes.grid.derivatives import REACH, Gradient
+from lvmodes.grid.derivatives import REACH, Gradient, has_derivative
 from lvmodes.grid.kinematics import OF_GRADIENT, QUANTITIES, field_names, kinematics
 from lvmodes.modal.sampling import cycle_numbers
 from lvmodes.reporting.content import Chart, Section
@@ -25,10 +25,7 @@ _SIGNED = ("velocity", *OF_GRADIENT)
 
 def drawable_fields(source: Snapshots) -> list[str]:
     """Those that follow from the velocity, and the stored ones."""
-    ordered = all(
-        len(nodes) > 1 and abs(np.sign(np.diff(nodes)).sum()) == len(nodes) - 1
-        for nodes in source.coordinates.values()
-    )
+    ordered = all(map(has_derivative, source.coordinates.values()))
     quantities = [name for name in QUANTITIES if ordered or name not in OF_GRADIENT]
     derived = [field for name in quantities for field in field_names(name, len(source.shape))]
     return list(dict.fromkeys([*(derived if _velocity(source) else []), *source.fields]))

@@ -62,6 +62,12 @@ class Snapshots(ABC):
         """Reading fewer at a time decodes each chunk several times."""
         return 1
 
+    def not_finite_at(self, time: float) -> DataError:
+        return DataError(
+            f"{self.path} has NaN or infinite values in the fluid at time {time:g}. Mend them, "
+            "or mask them out."
+        )
+
     def select(self, fields: str | Sequence[str]) -> list[str]:
         """The stored fields that a `--fields` list means."""
         has_third = VELOCITY[2] in self.fields or (len(self.shape) == 3 and min(self.shape) > 1)
