@@ -23,6 +23,7 @@ LAUNCHER = SHARED_DATA.parent / "tools" / "slurm-up.sh"
 SMALL = ["--nodes=1", "--cpus-per-task=1", "--mem=2G"]
 NO_GPU = [*SMALL, "--gres=none"]
 TWO_RANKS = [*NO_GPU, "--ntasks-per-node=2"]
+TWO_WORKERS = ["--nodes=1", "--ntasks-per-node=2", "--cpus-per-task=1", "--mem-per-cpu=2G"]
 
 pytestmark = pytest.mark.skipif(
     not (LAUNCHER.exists() and shutil.which("sbatch") and os.geteuid() == 0),
@@ -35,7 +36,7 @@ class Slurm:
         self._state, self._folder = state, folder
 
     def __call__(self, *command, check=True, **variables):
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        path = f"{self._folder / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}"
         done = subprocess.run(
             ["bash", LAUNCHER, "run", self._state, *map(str, command)],
             cwd=self._folder,
@@ -54,15 +55,22 @@ class Slurm:
         words = self("scontrol", "show", "job", job).split()
         return dict(word.split("=", 1) for word in words if "=" in word)
 
-    def finish(self, job):
+    def finish(self, job, state="COMPLETED"):
         until(lambda: not self("squeue", "-h", "-j", job), seconds=300, pause=0.3)
-        assert self.facts(job)["JobState"] == "COMPLETED", self.logs()
+        assert self.facts(job)["JobState"] == state, self.logs()
 
     def warn_and_restart(self, job, *scancel_options):
         """What happens near the time limit, without the wait for it and for the requeue."""
         self("scancel", "--signal=USR1", *scancel_options, job)
         until(lambda: self.facts(job)["JobState"] == "PENDING", pause=0.3)
         self("scontrol", "update", f"JobId={job}", "StartTime=now")
+
+    def slow_down(self, program):
+        """Make `program` wait before it starts, as on a busy file system."""
+        script = self._folder / "bin" / program
+        script.parent.mkdir()
+        script.write_text(f'#!/bin/sh\nsleep 1\nexec {shutil.which(program)} "$@"\n')
+        script.chmod(0o755)
 
     def logs(self):
         return "\n".join(file.read_text() for file in sorted(self._folder.glob("slurm-*.out")))
@@ -144,19 +152,27 @@ def test_training_on_two_ranks_survives_a_requeue(slurm, tmp_path):
 
 def test_the_dask_job_speaks_tls_and_resumes(slurm, tmp_path):
     write_series(tmp_path / "run", range(1, 101))
-    sizes = ["--nodes=1", "--ntasks-per-node=2", "--cpus-per-task=1", "--mem-per-cpu=2G"]
     call = ["run", "--shape", "90,90,90", "-o", "out.zarr"]
-    job = slurm.submit(*sizes, SCRIPTS / "dask.sbatch", *call, INTERFACE="lo")
+    slurm.slow_down("rm")  # an early requeue would kill it, and leave the job's key behind
+    job = slurm.submit(*TWO_WORKERS, SCRIPTS / "dask.sbatch", *call, INTERFACE="lo")
     until(lambda: steps_done(tmp_path / "out.zarr.partial"))
     (scheduler,) = tmp_path.glob(".dask-*/scheduler.json")
     assert scheduler.parent.stat().st_mode & 0o077 == 0 and '"tls://' in scheduler.read_text()
     slurm.warn_and_restart(job, "--batch")
     slurm.finish(job)
-    assert "Dask workers: 2" in slurm.logs() and not list(tmp_path.glob(".dask-*"))
+    assert "Dask workers: 2" in slurm.logs() and "Stopped by SIGUSR1" in slurm.logs()
+    assert not list(tmp_path.glob(".dask-*"))
     whole = lvmodes.interpolate(tmp_path / "run", shape=[90] * 3)
     assert digest(tmp_path / "out.zarr") == digest(whole.store)
     expected = load(lvmodes.pod(whole).store)["modes"]
     assert np.allclose(load(tmp_path / "out.pod.zarr")["modes"], expected, atol=1e-7)
+
+
+def test_a_dask_job_that_fails_says_why_and_does_not_queue_again(slurm, tmp_path):
+    job = slurm.submit(*TWO_WORKERS, SCRIPTS / "dask.sbatch", "absent", INTERFACE="lo")
+    slurm.finish(job, "FAILED")
+    assert "absent" in slurm.logs() and slurm.facts(job)["Restarts"] == "0"
+    assert not list(tmp_path.glob(".dask-*"))
 
 
 def test_a_careless_srun_leaves_one_whole_store(slurm, tmp_path):

@@ -17,8 +17,14 @@ set -euo pipefail
 # Whoever can reach a Dask port can run code as you. So each end must show this job's own
 # certificate, which lies in a folder that only you can read.
 private=$(mktemp -d "$PWD/.dask-XXXXXX")
-trap 'kill $(jobs -p) 2> /dev/null || true; rm -rf "$private"' EXIT
-trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
+finish() {
+    local code=$?
+    kill $(jobs -p) 2> /dev/null || true
+    rm -rf "$private"
+    # Last, since a requeue kills whatever this job still runs.
+    if ((code == 138)); then scontrol requeue "$SLURM_JOB_ID"; fi
+}
+trap finish EXIT
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 30 \
     -subj /CN=lvmodes -keyout "$private/key.pem" -out "$private/cert.pem" 2> /dev/null
 export DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True
@@ -45,6 +51,8 @@ timeout 600 python -c 'import sys, distributed
 distributed.Client(scheduler_file=sys.argv[1]).wait_for_workers(int(sys.argv[2]))' \
     "$scheduler" "$SLURM_NTASKS"
 
-# In the background, so that the shell can take the signal.
-(lvmodes interpolate "$@" --scheduler "$scheduler" | lvmodes pod - --scheduler "$scheduler") &
-wait $!
+# In the background, so that the shell can pass the signal on. It ends the first wait, and the
+# second lets lvmodes save its progress while the workers still run.
+lvmodes interpolate "$@" --scheduler "$scheduler" | lvmodes pod - --scheduler "$scheduler" &
+trap 'kill -USR1 %% || true' USR1
+wait $! || wait $!
