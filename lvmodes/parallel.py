@@ -26,7 +26,8 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 Scheduler = str | os.PathLike[str] | None  # a Dask scheduler's address, or its scheduler file
 
-_TASKS_PER_THREAD, _LONGEST_RUN = 8, 32
+_REMOTE_TASKS, _LOCAL_TASKS = 8, 64  # for each thread, before items are grouped
+_LONGEST_RUN = 32
 
 # In a thread of a map: how many threads of this process work on that map.
 map_threads = ContextVar("map_threads", default=1)
@@ -76,11 +77,11 @@ class Crew:
         """`function` of each item, in order, with `workers` items at a time in each process."""
         return ordered_map(function, items, workers, self.resources.workers)
 
-    def runs(self, items: range, workers: int) -> list[range]:
-        """Group quick items, or those with large results, so that a task is worth sending."""
-        even_share = -(-len(items) // (_TASKS_PER_THREAD * self.processes * workers))
-        length = min(max(even_share, 1), _LONGEST_RUN) if self.remote else 1
-        return [items[start : start + length] for start in range(0, len(items), length)]
+    def runs(self, items: range, workers: int, quick: bool = False) -> list[range]:
+        """Group items so that a task is worth sending, or if they are `quick` worth starting."""
+        tasks = (_REMOTE_TASKS if self.remote else _LOCAL_TASKS) * self.processes * workers
+        length = min(-(-len(items) // tasks), _LONGEST_RUN) if self.remote or quick else 1
+        return [items[start : start + length] for start in range(0, len(items), length or 1)]
 
 
 def crew_of(

@@ -17,6 +17,7 @@ _STANDARD_FACES = Ragged.of([face for faces in _STANDARD_SHAPES for face in face
 NO_FACES = Ragged.of([])
 _NO_ROWS = np.empty(0, np.int64)
 _MOST_DERIVED = 8
+_FARTHEST = 1e30  # no unit gives more, and volumes would soon overflow
 
 
 class Cells(NamedTuple):
@@ -124,8 +125,8 @@ class Mesh:
         if self.wall:
             return self.wall.extent
         extent = np.array([(axis.min(), axis.max()) for axis in self.points.T])
-        if not np.isfinite(extent).all():
-            raise Damage("some coordinates of the mesh are NaN or infinite")
+        if not np.abs(extent).max() < _FARTHEST:
+            raise Damage(f"some coordinates of the mesh are NaN or infinite, or over {_FARTHEST:g}")
         if not np.ptp(extent, axis=1).all():
             raise Damage("the cells are flat: they enclose nothing")
         return extent

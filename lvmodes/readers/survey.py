@@ -68,6 +68,7 @@ class Survey:
         self._topologies: Memo[Topology] = Memo(choice.workers)
         self._points: Memo[np.ndarray] = Memo(choice.workers)
         self._extents: Memo[np.ndarray] = Memo(len(entries))
+        self._found_columns: Memo[dict[str, Column]] = Memo(1)
         self._motion = Motion(
             choice.motion, choice.displacement, [entry.header for entry in entries]
         )
@@ -114,7 +115,10 @@ class Survey:
         frame, header, number = entry
         geometry, displacement = header.connectivity + header.points, None
         with reading(frame.label):
-            columns = self._columns(entry, self._choice.fields, self._components)
+            columns = self._found_columns.get(
+                tuple(header.arrays.items()),
+                lambda: self._columns(entry, self._choice.fields, self._components),
+            )
             if header.cloud:
                 cells, corners = header.cloud
                 extent = self._in_plane(entry, corners, 3 - len(flat_axes(padded(corners, 0)))).T

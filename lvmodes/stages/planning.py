@@ -95,7 +95,7 @@ class Checker:
     ) -> list[tuple[Item, Value]]:
         """The items that pass, each with its value."""
         attempt = function if self._problems is None else partial(_attempt, function)
-        runs = self._crew.runs(range(len(items)), self.workers)
+        runs = self._crew.runs(range(len(items)), self.workers, quick=True)
         outcomes = self._crew.map(lambda run: [attempt(items[i]) for i in run], runs, self.workers)
         with track(doing, len(items)) as advance:
             return self._passed(items, chain.from_iterable(outcomes), advance)
