@@ -240,6 +240,8 @@ def test_the_latents_of_dense_networks_are_tables(tmp_path):
     arrays = read_arrays(lvmodes.export(model, tmp_path / "b.mat", mat73=True).store)
     assert np.array_equal(np.moveaxis(arrays["modes"], -1, 0), load(model.store)["modes"])
     assert arrays["live"].dtype == np.uint8
+    with pytest.raises(UsageError, match="not from an operator"):
+        lvmodes.export(model, tmp_path / "b.npz", latent=True)
 
 
 @given(runs=st.lists(st.sampled_from([0, 1, 7, 8, 9, 50, 16376, 40000]), max_size=6))

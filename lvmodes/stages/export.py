@@ -102,7 +102,8 @@ def _series(
     if fields is not None and (latent or kind in (modes.KIND, operators.KIND)):
         raise UsageError("--fields picks among snapshots. Modes and latents are exported whole.")
     if latent or kind == operators.KIND:
-        if not own or "latent" not in own:
+        # An autoencoder's `latent` only numbers its modes.
+        if not own or kind == modes.KIND or "latent" not in own:
             raise UsageError(f"{path} is not from an operator, and has no latents. Drop --latent.")
         tag = None if kind == operators.KIND else "latent"
         return export_series.of_latents(own, resources), [], tag
