@@ -311,6 +311,21 @@ def test_a_wrong_call_names_its_cause(folder, tmp_path, options, cause):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_plane_over_y_and_z_is_not_taken_for_x_and_y(tmp_path):
+    eddy = load(write_eddy(tmp_path / "a.zarr", (10, 10, 3))).isel(z=1, drop=True)
+    eddy.rename(x="y", y="z").to_zarr(store := tmp_path / "b.zarr", consolidated=False)
+    assert lvmodes.diano_train(store, task="fuse", **TINY).fields == ["v", "w"]
+    for options in ({"task": "reduce"}, {"task": "march", "pde": "line-y"}):
+        with pytest.raises(UsageError, match="lies over y and z"):
+            lvmodes.diano_train(store, **TINY | options)
+
+
+def test_one_snapshot_is_too_few_to_march(tmp_path):
+    store = write_wave(tmp_path / "a.zarr", (10, 10), TIMES[:1])
+    with pytest.raises(UsageError, match="no two training snapshots"):
+        lvmodes.diano_train(store, task="march", split=[1, 0, 0], **TINY)
+
+
 def test_bad_data_is_refused(tmp_path):
     values = wave((10, 10))
     spoilt = np.where(values == values.max(), np.inf, values)

@@ -55,6 +55,11 @@ class Design:
     def marches(self) -> bool:
         return self.task in ("march", "reduce")
 
+    @property
+    def line(self) -> str | None:
+        """The axis of an equation that acts along only one."""
+        return self.pde[-1] if self.pde and self.pde.startswith("line") else None
+
     def latent_axes(self, dimension: int) -> list[str]:
         return [axis for axis in AXES[:dimension] if axis != self.collapse]
 
@@ -111,9 +116,9 @@ class Design:
         if self.boundary is not None:
             _require_among("boundary", self.boundary, BOUNDARIES)
         axes = self.latent_axes(dimension)
-        if self.pde and self.pde.startswith("line") and self.pde[-1] not in axes:
+        if self.line and self.line not in axes:
             raise UsageError(
-                f"--pde {self.pde} acts along {self.pde[-1]}, but the latent grid has only "
+                f"--pde {self.pde} acts along {self.line}, but the latent grid has only "
                 f"{' and '.join(axes)}."
             )
 

@@ -126,8 +126,7 @@ class Diano(Model):
 
 
 def _active_axes(design: Design, dimension: int) -> list[str]:
-    is_line = design.pde and design.pde.startswith("line")
-    return [str(design.pde)[-1]] if is_line else design.latent_axes(dimension)
+    return [design.line] if design.line else design.latent_axes(dimension)
 
 
 def _solver(design: Design, dimension: int) -> Transport | PressurePoisson | None:

@@ -12,6 +12,7 @@ from lvmodes.diano.model import Model
 from lvmodes.diano.operator import Diano, build
 from lvmodes.diano.pairs import TRAIN, VALIDATION, Pairs
 from lvmodes.errors import DivergenceError, UsageError, about
+from lvmodes.fields import AXES
 from lvmodes.modal.sampling import even_step
 from lvmodes.modal.splits import split_snapshots
 from lvmodes.progress import remark
@@ -56,6 +57,12 @@ class Job:
     def __post_init__(self) -> None:
         if self.horizon < 1 or (self.horizon > 1 and not self.design.marches):
             raise UsageError("--horizon takes 1 or more steps, with --task march or reduce.")
+        axes = tuple(self.source.coordinates)
+        if (self.design.collapse or self.design.line) and axes != AXES[: len(axes)]:
+            raise UsageError(
+                f"{self.source.path} lies over {' and '.join(axes)}, but --task reduce and a line "
+                "equation need x and y. lvmodes derive renames them."
+            )
 
     @property
     def settings(self) -> Record:
@@ -74,8 +81,8 @@ class Job:
 
     def write(self, seat: Seat, draft: Draft) -> Record:
         """The leader's part."""
-        source, labels, time_step = self.source, self._labels(), self._time_step()
         pairs, training, _ = self._pairs()
+        source, labels, time_step = self.source, self._labels(), self._time_step()
         plan, execution, frames, parameters = self._plan(seat, len(pairs))
         remark(f"{parameters:,} parameters, {plan.describe(seat.device)}")
         magnitudes = frames.magnitudes(np.flatnonzero(labels == TRAIN))

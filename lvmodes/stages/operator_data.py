@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.fields import VELOCITY, quantity_of
+from lvmodes.fields import VELOCITY, quantity_of, velocity_along
 from lvmodes.modal.sampling import phase_numbers
 from lvmodes.modal.scores import Baselines
 from lvmodes.parallel import Memo
@@ -28,9 +28,11 @@ class Roles:
     def chosen(cls, source: Snapshots, task: str, fields: str | Sequence[str] | None) -> "Roles":
         """By default the vorticity, else the velocity, else a store's only quantity."""
         if task == "fuse":
-            velocity = source.select(VELOCITY[: len(source.shape)])
+            # A plane without w has u and v, whatever its axes.
+            along = velocity_along(source.coordinates) if "w" in source.fields else VELOCITY
+            velocity = source.select(along[: len(source.shape)])
             named = source.select("p" if fields is None else fields)
-            others = [name for name in named if name not in source.select("velocity")]
+            others = [name for name in named if name not in VELOCITY]
             if len(others) != 1 or (named != others and not set(velocity) <= set(named)):
                 raise UsageError(
                     f"--task fuse maps the whole velocity to one other field, and --fields names "
