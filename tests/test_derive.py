@@ -201,3 +201,11 @@ def test_a_grid_over_x_and_z_is_turned_like_a_slice(tmp_path):
     assert found["vorticity"].to_numpy() == pytest.approx(7 - 3)
     assert found["v"][0].to_numpy() == pytest.approx(7 * x)
     assert "y and v along the old z" in result.notes[0]
+
+
+def test_a_layer_without_w_keeps_u_and_v_and_notes_its_new_axes(tmp_path):
+    velocity = np.random.default_rng(0).normal(size=(2, 5, 1, 7)).astype(np.float32)
+    store = write_flow(tmp_path / "a.zarr", velocity)
+    result = lvmodes.derive(store, fields="speed,velocity", plane="y=0")
+    assert np.array_equal(load(result)["v"][0], velocity[1, :, 0])
+    assert "y along the old z" in result.notes[-1]

@@ -100,7 +100,7 @@ class _Derivation:
         self._kept = [name for name in names if name in QUANTITIES and name in stored]
         derived = [name for name in names if name in QUANTITIES and name not in stored]
         self._old_axes = [list(source.coordinates)[axis] for axis in window.order]
-        turns = window.normal is not None or set(VELOCITY) <= set(source.fields)
+        turns = set(VELOCITY) <= set(source.fields)
         self._turned = dict(zip(VELOCITY, velocity_along(self._old_axes * turns), strict=True))
         self._flipped: set[str] = set()
         self._derived = [f for name in derived for f in field_names(name, len(window.coordinates))]
@@ -227,6 +227,11 @@ class _Derivation:
             notes.append(
                 f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
                 f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
+            )
+        elif y != "y":
+            notes.append(
+                f"In the new store x lies along the old {x}, and y along the old {y}."
+                + " Its vorticity is dv/dx - du/dy in these new names." * bool(self._flipped)
             )
         if self._kept:
             notes.append(
