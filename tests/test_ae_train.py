@@ -298,5 +298,5 @@ def test_steady_or_broken_data_is_refused(tmp_path, arch):
     with pytest.raises(lvmodes.DataError, match="do not differ from their mean"):
         train(write_snapshots(tmp_path / "steady.zarr", steady), arch)
     fields["v"][45, 2, 2] = np.inf
-    with pytest.raises(lvmodes.DataError, match=r"v is NaN or infinite in the fluid at time 4\.5"):
+    with pytest.raises(lvmodes.DataError, match=r"NaN or infinite .* at time 4\.5\. .* in v\."):
         train(write_snapshots(tmp_path / "broken.zarr", fields, mask=mask), arch)

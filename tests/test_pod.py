@@ -190,7 +190,7 @@ def test_capital_components_share_one_scale(tmp_path):
 def test_nan_that_cannot_be_ghosts_is_refused(tmp_path):
     fields, _ = cycles()
     fields["v"][3] = np.nan
-    with pytest.raises(lvmodes.DataError, match=r"v is NaN or infinite in the fluid at time 0\.3"):
+    with pytest.raises(lvmodes.DataError, match=r"NaN or infinite .* at time 0\.3\. .* in v\."):
         lvmodes.pod(write_snapshots(tmp_path / "a.zarr", fields))
     fields["u"][3] = np.nan
     with pytest.raises(lvmodes.DataError, match=r"all NaN at time 0\.3"):
@@ -212,7 +212,7 @@ def test_bad_data_and_bad_calls_are_explained(cli):
     write_snapshots(cli.folder / "zero.zarr", {name: 0 * fields[name] for name in "uv"})
     fields["v"][3, 0, 0] = np.nan
     write_snapshots(cli.folder / "nan.zarr", fields, mask=mask)
-    assert "v is NaN or infinite in the fluid at time 0.3" in cli.error("pod", "nan.zarr")
+    assert "NaN or infinite values in the fluid at time 0.3" in cli.error("pod", "nan.zarr")
     assert "zero everywhere" in cli.error("pod", "zero.zarr")
     assert "has no field p" in cli.error("pod", "zero.zarr", "--fields", "pressure")
     assert "only one of" in cli.error("pod", "zero.zarr", "--rank", "2", "--tol", "0.1", code=2)

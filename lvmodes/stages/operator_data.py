@@ -155,10 +155,7 @@ class Frames:
         def stacked(fields: list[str]) -> np.ndarray:
             values = np.concatenate([self.source.read(field, times=now) for field in fields])
             if not np.isfinite(values).all():
-                raise DataError(
-                    f"{self.source.path} has NaN or infinite values in the fluid at time "
-                    f"{self.source.times[index]:g}. Mend them, or mask them out."
-                )
+                raise self.source.not_finite_at(self.source.times[index])
             return values
 
         mask = self.source.read_mask(times=now)[0]

@@ -74,7 +74,4 @@ def error_sums(
 def not_finite(source: Snapshots, field: str, values: np.ndarray) -> DataError:
     """`values` lies over (time, node)."""
     time = source.times[np.isfinite(values).all(axis=1).argmin()]
-    return DataError(
-        f"{source.path}: {field} is NaN or infinite in the fluid at time {time:g}. Repair those "
-        "values, or set the mask to false there."
-    )
+    return DataError(f"{source.not_finite_at(time)} They are in {field}.")
