@@ -51,20 +51,26 @@ class Truncation:
 
 
 @dataclass(frozen=True)
-class Decomposition:
+class Expansion:
     """r modes of K snapshots, short of their spatial shapes.
 
     For the centred snapshots Z of one field, the modes are `weights @ Z / scale`.
     """
 
-    singular_values: np.ndarray  # (r,)
     weights: np.ndarray  # (r, K), zero outside the training snapshots
-    chronos: np.ndarray  # (K, r): the projection of each snapshot on each mode
+    chronos: np.ndarray  # (K, r)
     scales: dict[str, float]  # per quantity
+    precision: type[np.floating]  # in which the snapshots have to be summed
+
+
+@dataclass(frozen=True)
+class Decomposition(Expansion):
+    """Modes that are orthonormal to 1e-6, with the snapshots' projections on them as chronos."""
+
+    singular_values: np.ndarray  # (r,)
     total_energy: float  # of the centred, scaled training snapshots
     at_noise_floor: bool  # more modes were wanted than the data holds
     mean_mac: np.ndarray | None  # (r,): each mode against the training mean, if that was kept
-    precision: type[np.floating]  # in which sums of snapshots give modes orthonormal to 1e-6
 
 
 def training_energy(moments: Moments) -> tuple[float, float]:
@@ -105,14 +111,14 @@ def decompose(moments: Moments, truncation: Truncation) -> Decomposition:
         if mean_energy > floor / train:
             mean_mac = chronos[:train].mean(axis=0) ** 2 / mean_energy
     return Decomposition(
-        singular_values,
         np.pad(weights.T, [(0, 0), (0, size - train)]),
         chronos,
         scales,
+        np.float32 if rounding < _FLOAT32_SUMS**2 * energies[rank - 1] else np.float64,
+        singular_values,
         total,
         at_noise_floor=rank < wanted,
         mean_mac=mean_mac,
-        precision=np.float32 if rounding < _FLOAT32_SUMS**2 * energies[rank - 1] else np.float64,
     )
 
 

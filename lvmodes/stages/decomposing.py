@@ -1,17 +1,23 @@
-"""What `pod` and `dmd` share: their options, the name of the result, and the run that makes it."""
+"""What `pod` and `dmd` share: their options, the name of the result, and its two passes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
+from lvmodes.errors import about
+from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
-from lvmodes.modal.pod import DEFAULT_TOLERANCE, Truncation
+from lvmodes.modal.moments import Moments
+from lvmodes.modal.pod import DEFAULT_TOLERANCE, Decomposition, Expansion, Truncation, decompose
 from lvmodes.modal.sampling import check_period
+from lvmodes.modal.scores import Scores, score
 from lvmodes.modal.splits import check_shares, split_snapshots
 from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
+from lvmodes.stages.mode_writing import write_modes
 from lvmodes.stages.naming import beside, fields_tag, number_tag
 from lvmodes.stages.streaming import SlabStream
 from lvmodes.store import modes
@@ -79,3 +85,26 @@ class Job:
                 return known | write(draft, stream)
 
         return produce(path, request, stream_into, force=force, workers=resources.workers)
+
+    def first_pass(
+        self, draft: Draft, stream: SlabStream, truncation: Truncation
+    ) -> tuple[Moments, Decomposition]:
+        moments = stream.moments(self.split.train, draft.checkpoint("moments"))
+        with about(self.source.path, "Check the data, and choose other --fields or --center."):
+            return moments, decompose(moments, truncation)
+
+    def second_pass(
+        self,
+        draft: Draft,
+        stream: SlabStream,
+        moments: Moments,
+        found: Expansion,
+        residual: Callable[[Moments, str, np.ndarray, np.ndarray], np.ndarray] = Moments.residual,
+    ) -> Scores:
+        """Write the modes and the chronos of `found`, and score what they rebuild."""
+        ghost_errors = write_modes(draft, stream, self.center, found)
+        scales = {field: found.scales[quantity_of(field)] for field in self.fields}
+        modes.write_coefficients(draft, self.source, scales, found.chronos, self.split.labels())
+        errors = {q: residual(moments, q, found.chronos, found.weights) for q in found.scales}
+        sums = stream.error_sums(moments, errors, ghost_errors, found.scales, self.period)
+        return score(sums, self.split)

@@ -8,19 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError, about
-from lvmodes.fields import quantity_of
 from lvmodes.modal.dmd import Dynamics, first_truncation, fit_dynamics, rebuilt_error
-from lvmodes.modal.pod import Truncation, decompose
+from lvmodes.modal.pod import Expansion, Truncation
 from lvmodes.modal.sampling import even_step, steps_per_cycle
-from lvmodes.modal.scores import score
 from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
 from lvmodes.stages.decomposing import Job
-from lvmodes.stages.mode_writing import write_modes
 from lvmodes.stages.naming import number_tag
 from lvmodes.stages.results import ScoredResult
 from lvmodes.stages.streaming import SlabStream, grid_notes
-from lvmodes.store import modes
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.snapshots import Snapshots
@@ -128,9 +124,7 @@ def _cycle_note(period: float | None, step: float, train: int, delay: int) -> li
 
 def _write(job: Job, delay: int, step: float, draft: Draft, stream: SlabStream) -> Record:
     source, split, truncation = job.source, job.split, job.truncation
-    moments = stream.moments(split.train, draft.checkpoint("moments"))
-    with about(source.path, "Check the data, and choose other --fields or --center."):
-        basis = decompose(moments, first_truncation(truncation, delay))
+    moments, basis = job.first_pass(draft, stream, first_truncation(truncation, delay))
     coefficients, stacks = basis.chronos[: split.train], split.train - delay + 1
     stream.spare.workers_within(
         shared=0,
@@ -147,18 +141,9 @@ def _write(job: Job, delay: int, step: float, draft: Draft, stream: SlabStream) 
 
     with about(source.path, "Keep fewer modes, or choose another --delay or --split."):
         found = fit_dynamics(coefficients, len(source.times), delay, truncation, admit)
-    weights = found.shapes @ basis.weights
-    ghost_errors = write_modes(
-        draft,
-        stream,
-        job.center,
-        weights=weights,
-        chronos=found.chronos,
-        scales=basis.scales,
-        precision=np.float64,  # modes that cancel would magnify the errors of float32 sums
-    )
-    scales = {field: basis.scales[quantity_of(field)] for field in stream.fields}
-    modes.write_coefficients(draft, source, scales, found.chronos, split.labels())
+    # Modes that cancel would magnify the errors of float32 sums.
+    expansion = Expansion(found.shapes @ basis.weights, found.chronos, basis.scales, np.float64)
+    scores = job.second_pass(draft, stream, moments, expansion, rebuilt_error)
     columns = (
         found.frequency(step),
         found.growth_rate(step),
@@ -169,11 +154,9 @@ def _write(job: Job, delay: int, step: float, draft: Draft, stream: SlabStream) 
     per_mode = dict(zip(_PER_MODE, columns, strict=True))
     for name, values in per_mode.items():
         draft.put(name, ["mode"], values)
-    errors = {name: rebuilt_error(moments, name, found.chronos, weights) for name in basis.scales}
-    sums = stream.error_sums(moments, errors, ghost_errors, basis.scales, job.period)
     return {name: values.tolist() for name, values in per_mode.items()} | {
         "time_step": step,
-        "scores": score(sums, split),
+        "scores": scores,
         "notes": [
             *_notes(found, coefficients, job.center, delay),
             *_cycle_note(job.period, step, split.train, delay),

@@ -1,13 +1,12 @@
 """The second pass of a linear decomposition: its modes are weighted sums of the snapshots."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
 from lvmodes.fields import quantity_of
 from lvmodes.modal.columns import in_runs, picked, placed
-from lvmodes.modal.pod import combine
+from lvmodes.modal.pod import Expansion, combine
 from lvmodes.modal.scores import ghost_error
 from lvmodes.stages.streaming import SlabStream
 from lvmodes.store.draft import Draft
@@ -16,20 +15,13 @@ from lvmodes.store.modes import FieldStack
 
 
 def write_modes(
-    draft: Draft,
-    stream: SlabStream,
-    center: str,
-    *,
-    weights: np.ndarray,
-    chronos: np.ndarray,
-    scales: Mapping[str, float],
-    precision: type[np.floating],
+    draft: Draft, stream: SlabStream, center: str, found: Expansion
 ) -> dict[str, np.ndarray]:
-    """Write the centres and the modes, `weights @ Z / scale` for the centred snapshots Z.
+    """Write the centres and the modes.
 
-    `weights` is (r, K) and `chronos` (K, r). Returns, for each quantity, the squared error of each
-    rebuilt snapshot at its ghost nodes.
+    Returns, for each quantity, the squared error of each rebuilt snapshot at its ghost nodes.
     """
+    weights, chronos, scales = found.weights, found.chronos, found.scales
     source, centring, rank = stream.source, stream.centring, len(weights)
     size = 4 * (rank + centring.count) * len(stream.fields) * math.prod(source.shape)
     fluid_share = np.mean(source.read_mask(times=slice(0, 1)))
@@ -53,7 +45,7 @@ def write_modes(
         for field in stream.fields:
             scale = scales[quantity_of(field)]
             values, columns = stream.block(field, slab)
-            rows = np.vstack([on_snapshots / scale, centring.averaging], dtype=precision)
+            rows = np.vstack([on_snapshots / scale, centring.averaging], dtype=found.precision)
             combined = placed(combine(rows, values), columns, mask.shape[1])
             shards.append(shapes.write(field, region, combined[:rank]))
             if centres:

@@ -7,17 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lvmodes.errors import about
-from lvmodes.fields import quantity_of
-from lvmodes.modal.pod import Decomposition, Truncation, decompose
-from lvmodes.modal.scores import score
+from lvmodes.modal.pod import Decomposition, Truncation
 from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
 from lvmodes.stages.decomposing import Job
-from lvmodes.stages.mode_writing import write_modes
 from lvmodes.stages.results import ScoredResult
 from lvmodes.stages.streaming import SlabStream, grid_notes
-from lvmodes.store import modes
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.snapshots import Snapshots
@@ -83,30 +78,15 @@ def pod(
 
 
 def _write(job: Job, draft: Draft, stream: SlabStream) -> Record:
-    source, split = job.source, job.split
-    moments = stream.moments(split.train, draft.checkpoint("moments"))
-    with about(source.path, "Check the data, and choose other --fields or --center."):
-        found = decompose(moments, job.truncation)
-    ghost_errors = write_modes(
-        draft,
-        stream,
-        job.center,
-        weights=found.weights,
-        chronos=found.chronos,
-        scales=found.scales,
-        precision=found.precision,
-    )
-    scales = {field: found.scales[quantity_of(field)] for field in stream.fields}
-    modes.write_coefficients(draft, source, scales, found.chronos, split.labels())
+    moments, found = job.first_pass(draft, stream, job.truncation)
+    scores = job.second_pass(draft, stream, moments, found)
     draft.put("singular_values", ["mode"], found.singular_values)
-    errors = {name: moments.residual(name, found.chronos, found.weights) for name in found.scales}
-    sums = stream.error_sums(moments, errors, ghost_errors, found.scales, job.period)
     return {
-        "scores": score(sums, split),
+        "scores": scores,
         "singular_values": found.singular_values.tolist(),
         "total_energy": found.total_energy,
         "mean_mac": None if found.mean_mac is None else found.mean_mac.tolist(),
-        "notes": _notes(source, found),
+        "notes": _notes(job.source, found),
     }
 
 
