@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, count, islice
 from pathlib import Path
 
 from lvmodes.errors import UsageError
@@ -33,16 +33,20 @@ def csv_pieces(rows: Rows) -> Iterator[bytes]:
         yield to_csv(some).encode(errors="replace")
 
 
-def file_stems(names: Iterable[str]) -> list[str]:
-    """Names that are safe in any shell, and distinct even where case does not count."""
-    stems: dict[str, str] = {}
+def numbered(names: Iterable[str], pattern: str) -> list[str]:
+    """`names`, distinct even where case does not count: `pattern` gives a namesake its number."""
+    found: dict[str, str] = {}
     for name in names:
-        stem = plain = re.sub(r"[^\w.-]", "_", name)[-_LONGEST_STEM:].lstrip(".-")
-        copy = 1
-        while stem.casefold() in stems:
-            stem = f"{plain}-{(copy := copy + 1)}"
-        stems[stem.casefold()] = stem
-    return list(stems.values())
+        choices = chain([name], (pattern.format(name, copy) for copy in count(2)))
+        free = next(choice for choice in choices if choice.casefold() not in found)
+        found[free.casefold()] = free
+    return list(found.values())
+
+
+def file_stems(names: Iterable[str]) -> list[str]:
+    """Distinct names that are safe in any shell."""
+    plain = (re.sub(r"[^\w.-]", "_", name)[-_LONGEST_STEM:].lstrip(".-") for name in names)
+    return numbered(plain, "{}-{}")
 
 
 class FigureFolder:

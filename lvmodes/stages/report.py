@@ -10,7 +10,7 @@ from lvmodes.errors import UsageError, check_positive
 from lvmodes.fields import parse_fields
 from lvmodes.modal.sampling import check_period
 from lvmodes.reporting.content import Section, Table
-from lvmodes.reporting.files import FigureFolder, check_page
+from lvmodes.reporting.files import FigureFolder, check_page, numbered
 from lvmodes.reporting.page import write_page
 from lvmodes.reporting.units import Units
 from lvmodes.resources import Resources
@@ -77,7 +77,8 @@ def report(
         Resources.granted(workers, memory),
     )
     paths = list({Path(store).resolve(): Path(store) for store in stores}.values())
-    opened = dict(zip(_names(paths), (_open(path, workers) for path in paths), strict=True))
+    names = numbered(map(_name, paths), "{} ({})")
+    opened = {name: _open(path, workers) for name, path in zip(names, paths, strict=True)}
     _check_view(view, list(opened.values()))
     page = Path(beside(paths[0], ["report"]).with_suffix(".html") if output is None else output)
     check_page(page, force)
@@ -97,17 +98,10 @@ def report(
     )
 
 
-def _names(paths: Sequence[Path]) -> list[str]:
-    """Folders stay out of the page, as they can carry a patient's name. Namesakes get numbers."""
-    names: list[str] = []
-    for path in paths:
-        last = Path(os.path.abspath(path)).name  # noqa: PTH100 - resolve() would follow links
-        name = plain = os.fsencode(last).decode(errors="replace").removesuffix(".zarr") or last
-        copy = 1
-        while name in names:
-            name = f"{plain} ({(copy := copy + 1)})"
-        names.append(name)
-    return names
+def _name(path: Path) -> str:
+    """Folders stay out of the page, as they can carry a patient's name."""
+    last = Path(os.path.abspath(path)).name  # noqa: PTH100 - resolve() would follow links
+    return os.fsencode(last).decode(errors="replace").removesuffix(".zarr") or last
 
 
 def _open(path: Path, workers: int | None) -> Opened:
