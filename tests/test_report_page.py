@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from reports import read, write_waves
 from stores import write_snapshots
 
 import lvmodes
+from lvmodes.reporting.files import FigureFolder
 
 CHROMIUM = shutil.which("chromium")
 QUIET = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
@@ -83,6 +85,16 @@ def test_only_the_files_of_a_report_are_replaced_without_force(cli, flow):
         lvmodes.report(flow, output=page, figures=out)
     assert (out / "a.history.csv").read_text() == "edited"
     assert not list(cli.folder.rglob("*.partial"))
+
+
+@pytest.mark.parametrize("moves", [0, 1], ids=["before both moves", "between them"])
+def test_a_stop_while_a_figure_is_written_needs_no_force(tmp_path, monkeypatch, moves):
+    FigureFolder(tmp_path, force=False).write("a.csv", [b"old"])
+    allowed = [Path.replace] * moves
+    with monkeypatch.context() as patch, pytest.raises(IndexError):
+        patch.setattr(Path, "replace", lambda *paths: allowed.pop()(*paths))
+        FigureFolder(tmp_path, force=False).write("a.csv", [b"new"])
+    FigureFolder(tmp_path, force=False).check(["a.csv"])
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from pathlib import Path
 from lvmodes.errors import UsageError
 from lvmodes.spreadsheet import Rows, to_csv
 from lvmodes.store.fingerprint import digest_of_file
-from lvmodes.store.publishing import require_outside_stores, write_whole
+from lvmodes.store.publishing import require_outside_stores, staged, write_whole
 
 PAGE_MARK = '<meta name="generator" content="lvmodes report">'
-_LEDGER = ".lvmodes-figures.json"  # the digest of each file that a report wrote into its folder
+_LEDGER = ".lvmodes-figures.json"  # by name, the digests of what reports wrote into the folder
 _ROWS_AT_ONCE = 20_000
 _LONGEST_STEM = 60  # characters, of up to four bytes each
 
@@ -50,7 +50,7 @@ def file_stems(names: Iterable[str]) -> list[str]:
 
 
 class FigureFolder:
-    """A file is ours to replace while it is as a report left it."""
+    """A file is ours to replace while it is as some report left it."""
 
     def __init__(self, path: Path, force: bool) -> None:
         require_outside_stores(path, "--figures")
@@ -65,14 +65,21 @@ class FigureFolder:
 
     def check(self, names: Sequence[str]) -> None:
         for file in (self._path / name for name in names if not self._force):
-            if file.exists() and digest_of_file(file) != self._digests.get(file.name):
+            if file.exists() and digest_of_file(file) not in self._ours(file.name):
                 raise _foreign(file, "--figures")
 
     def write(self, name: str, pieces: Iterable[bytes]) -> None:
-        write_whole(file := self._path / name, pieces)
-        self._digests[name] = digest_of_file(file)
-        write_whole(self._path / _LEDGER, [json.dumps(self._digests).encode()])
+        """The ledger lists the old content and the new before one replaces the other."""
+        with staged(file := self._path / name) as new:
+            with new.open("wb") as stream:
+                stream.writelines(pieces)
+            self._digests[name] = " ".join(sorted({*self._ours(name), digest_of_file(new)}))
+            write_whole(self._path / _LEDGER, [json.dumps(self._digests).encode()])
+            new.replace(file.resolve())
         self.written.append(file)
+
+    def _ours(self, name: str) -> list[str]:
+        return str(self._digests.get(name, "")).split()
 
 
 def _foreign(file: Path, option: str) -> UsageError:
