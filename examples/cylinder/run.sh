@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
 # Simulate a cylinder's wake, then compress it and march it. See README.md for the variables.
-set -euo pipefail
+source "$(dirname "$0")/../openfoam/preamble.sh"
 
-: "${REFINE:=1}" "${SNAPSHOTS:=500}" "${NODES:=64}" "${EPOCHS:=40}" "${PYTHON:=python3}"
-folder=${1:?usage: run.sh NEW_FOLDER}
-here=$(dirname "$0")
-lvmodes() { "$PYTHON" -m lvmodes "$@"; }
+: "${SNAPSHOTS:=500}" "${NODES:=64}" "${EPOCHS:=40}"
 
-PYTHONPATH=$here/..${PYTHONPATH:+:$PYTHONPATH} \
-    "$PYTHON" "$here/simulate.py" "$folder" --refine "$REFINE" --snapshots "$SNAPSHOTS"
+simulate --snapshots "$SNAPSHOTS"
 
 wake=$folder/wake.zarr
 lvmodes interpolate "$folder/snapshots" -o "$wake" --fields velocity,Vorticity \

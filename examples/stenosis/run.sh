@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
 # Simulate a 2D stenosis, then march it on a line. See README.md for the variables.
-set -euo pipefail
+source "$(dirname "$0")/../openfoam/preamble.sh"
 
-: "${REFINE:=1}" "${CYCLES:=5}" "${NODES:=64}" "${EPOCHS:=30}" "${PYTHON:=python3}"
-folder=${1:?usage: run.sh NEW_FOLDER}
-here=$(dirname "$0")
-lvmodes() { "$PYTHON" -m lvmodes "$@"; }
+: "${CYCLES:=5}" "${NODES:=64}" "${EPOCHS:=30}"
 
-PYTHONPATH=$here/..${PYTHONPATH:+:$PYTHONPATH} \
-    "$PYTHON" "$here/simulate.py" "$folder" --refine "$REFINE" --cycles "$CYCLES"
+simulate --cycles "$CYCLES"
 
 # The box holds the jet and the recirculation behind the plaque, up to just inside the walls.
 lvmodes interpolate "$folder/snapshots" -o "$folder/flow.zarr" --shape "$NODES,$NODES" \

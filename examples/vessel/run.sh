@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
 # Simulate a stenosed vessel, then get its pressure from its velocity. See README.md for the variables.
-set -euo pipefail
+source "$(dirname "$0")/../openfoam/preamble.sh"
 
-: "${REFINE:=1}" "${CYCLES:=5}" "${SHAPE:=32,32,64}" "${EPOCHS:=20}" "${PYTHON:=python3}"
-folder=${1:?usage: run.sh NEW_FOLDER}
-here=$(dirname "$0")
-lvmodes() { "$PYTHON" -m lvmodes "$@"; }
+: "${CYCLES:=5}" "${SHAPE:=32,32,64}" "${EPOCHS:=20}"
 
-PYTHONPATH=$here/..${PYTHONPATH:+:$PYTHONPATH} \
-    "$PYTHON" "$here/simulate.py" "$folder" --refine "$REFINE" --cycles "$CYCLES"
+simulate --cycles "$CYCLES"
 
 lvmodes interpolate "$folder/snapshots" -o "$folder/vessel.zarr" --shape "$SHAPE" \
     --bounds=-0.16,0.16,-0.16,0.22,0.2,2 --dt 0.05 --period 1 |
