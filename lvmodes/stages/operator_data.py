@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.fields import VELOCITY, quantity_of
+from lvmodes.fields import VELOCITY, quantity_of, velocity_along
 from lvmodes.modal.sampling import phase_numbers
 from lvmodes.modal.scores import Baselines
 from lvmodes.parallel import Memo
@@ -28,9 +28,11 @@ class Roles:
     def chosen(cls, source: Snapshots, task: str, fields: str | Sequence[str] | None) -> "Roles":
         """By default the vorticity, else the velocity, else a store's only quantity."""
         if task == "fuse":
-            velocity = source.select(VELOCITY[: len(source.shape)])
+            # A plane without w has u and v, whatever its axes.
+            along = velocity_along(source.coordinates) if "w" in source.fields else VELOCITY
+            velocity = source.select(along[: len(source.shape)])
             named = source.select("p" if fields is None else fields)
-            others = [name for name in named if name not in source.select("velocity")]
+            others = [name for name in named if name not in VELOCITY]
             if len(others) != 1 or (named != others and not set(velocity) <= set(named)):
                 raise UsageError(
                     f"--task fuse maps the whole velocity to one other field, and --fields names "
@@ -153,10 +155,7 @@ class Frames:
         def stacked(fields: list[str]) -> np.ndarray:
             values = np.concatenate([self.source.read(field, times=now) for field in fields])
             if not np.isfinite(values).all():
-                raise DataError(
-                    f"{self.source.path} has NaN or infinite values in the fluid at time "
-                    f"{self.source.times[index]:g}. Mend them, or mask them out."
-                )
+                raise self.source.not_finite_at(self.source.times[index])
             return values
 
         mask = self.source.read_mask(times=now)[0]
