@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import xarray
 import zarr
 from hypothesis import given
 from hypothesis import strategies as st
@@ -147,6 +148,38 @@ def test_a_part_of_our_store_saved_with_xarray_is_a_snapshot_store(store):
     result = lvmodes.pod(store.with_name("part.zarr"))
     energy = sum(float((part[name].astype(float) ** 2).sum()) for name in "uvw")
     assert result.split == [2, 0, 0] and result.singular_values == pytest.approx([energy**0.5])
+
+
+def walled(names="uv"):
+    """A dataset whose fluid grows along x, and its fields with 0 at the ghost nodes."""
+    dims = ("time", "x", "y")
+    mask = np.indices((4, 6, 5))[1] < np.arange(2, 6)[:, None, None]
+    values = np.random.default_rng(0).uniform(1, 2, (len(names), *mask.shape)) * mask
+    fields = {name: (dims, field) for name, field in zip(names, values, strict=True)}
+    return xarray.Dataset(fields | {"mask": (dims, mask)}), values
+
+
+def test_a_mask_that_lost_its_mean_with_the_fields_is_refused(tmp_path):
+    data, _ = walled()
+    (data - data.mean("time")).to_zarr(tmp_path / "a.zarr", consolidated=False)
+    with pytest.raises(lvmodes.DataError, match=r"mask of .* has negative values"):
+        lvmodes.pod(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_packed_values_may_mark_ghosts_with_0(tmp_path, version):
+    (data, values), path = walled(), tmp_path / "a.zarr"
+    packing = {"dtype": "u2", "scale_factor": 1e-4, "add_offset": -3.0, "_FillValue": 0}
+    data[["u", "v"]].where(data["mask"]).to_zarr(
+        path, encoding=dict.fromkeys("uv", packing), zarr_format=version, consolidated=False
+    )
+    expected = np.linalg.svd(values.swapaxes(0, 1).reshape(4, -1), compute_uv=False)
+    assert lvmodes.pod(path).singular_values == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_fields_of_a_users_store_come_in_a_fixed_order(tmp_path):
+    walled("bpvau")[0].to_zarr(tmp_path / "a.zarr", consolidated=False)
+    assert lvmodes.export(tmp_path / "a.zarr", tmp_path / "a.npz").fields == list("uvpab")
 
 
 def test_a_modal_store_has_the_documented_arrays(store):

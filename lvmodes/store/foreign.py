@@ -8,13 +8,14 @@ import xarray
 import zarr
 
 from lvmodes.errors import DataError
-from lvmodes.fields import AXES
+from lvmodes.fields import AXES, VELOCITY
 from lvmodes.store.fingerprint import Fingerprint
 from lvmodes.store.snapshots import ALL_TIMES, Snapshots, slab_nodes
 from lvmodes.tiling import Region, Shape, slab_shape
 
 # Their chunks may span all of space, and are then decoded once per slab: so slabs are large.
 _SLAB_VALUES = 256_000_000
+_FIRST = (*VELOCITY, "p")
 _SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "milliseconds": 1e-3}
 _SECONDS |= {"microseconds": 1e-6, "nanoseconds": 1e-9}
 
@@ -38,11 +39,13 @@ class ForeignSnapshots(Snapshots):
         dataset = dataset.rename_vars({old: new for new, old in self._stored_names.items()})
         axes = [axis for axis in AXES if axis in dataset.dims]
         self._dims = ("time", *axes)
-        self.fields = [
+        found = {
             str(name)
             for name, array in dataset.data_vars.items()
             if name != "mask" and set(array.dims) == set(self._dims) and array.dtype.kind in "fiu"
-        ]
+        }
+        # Zarr lists its arrays in no fixed order.
+        self.fields = [name for name in _FIRST if name in found] + sorted(found - set(_FIRST))
         if len(axes) < 2 or not self.fields or not all(dataset.sizes[dim] for dim in self._dims):
             raise DataError(
                 f"{path} has no field over the dimensions (time, x, y) or (time, x, y, z); its "
@@ -80,7 +83,14 @@ class ForeignSnapshots(Snapshots):
     def read_mask(self, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
         if "mask" in self._dataset:
             mask = self._load("mask", region, times)
-            return mask if mask.dtype == bool else mask > 0
+            if mask.dtype == bool:
+                return mask
+            if (mask < 0).any():
+                raise DataError(
+                    f"The mask of {self.path} has negative values, as when a mean is subtracted "
+                    "from a whole dataset. Give it a mask that is true in the fluid."
+                )
+            return mask > 0
         return ~np.isnan(self._load(self._masking_array(), region, times))
 
     def hold(self, fields: Sequence[str], memory: int) -> int:
@@ -122,7 +132,8 @@ class ForeignSnapshots(Snapshots):
             raw = xarray.open_zarr(self.path, chunks=None, consolidated=False, decode_cf=False)
             for array in raw.variables.values():
                 # Zarr v2 fills with 0 by default, and xarray would turn every true 0 into NaN.
-                if array.attrs.get("_FillValue") == 0:
+                # With an offset, a stored 0 is no true 0.
+                if array.attrs.get("_FillValue") == 0 and not array.attrs.get("add_offset"):
                     del array.attrs["_FillValue"]
             return xarray.decode_cf(raw, decode_times=False, decode_timedelta=False)
         except (KeyError, ValueError, TypeError) as error:
