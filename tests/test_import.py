@@ -99,6 +99,52 @@ def test_the_piv_jet_brings_its_coordinates_and_time_step(cli, shared_data):
     assert modes["singular_values"] == pytest.approx([221.676311], rel=1e-5)
 
 
+def test_fields_pick_named_arrays_and_never_swap_them(tmp_path):
+    values = tensor((4, 5, 6, 7))
+    file = save(tmp_path / "a.npz", **dict(zip(["U", "V", "Pressure", "c"], values, strict=True)))
+    options = {"axes": "x,y,time", "force": True}
+    assert_holds(lvmodes.import_(file, fields="pressure,velocity", **options), values[:3], "uvp")
+    assert_holds(lvmodes.import_(file, fields="u,v,c", **options), values[[0, 1, 3]], "uvc")
+    renamed = lvmodes.import_(file, array="V,U", fields="u,v", **options)
+    assert_holds(renamed, values[:2], "vu")
+    with pytest.raises(lvmodes.DataError, match="has no array d"):
+        lvmodes.import_(file, fields="u,v,d", **options)
+    with pytest.raises(lvmodes.UsageError, match="--velocity-scale multiplies"):
+        lvmodes.import_(file, array="c", velocity_scale=2, **options)
+    with pytest.raises(lvmodes.UsageError, match="holds u,v in order"):
+        lvmodes.import_(lvmodes.export(renamed, tmp_path / "b.npz").store, fields="v,u")
+
+
+def test_dt_keeps_the_order_and_the_gaps_of_stored_times(tmp_path):
+    values, options = tensor((2, 5, 6, 5)), {"axes": "x,y", "force": True}
+    for time, number in enumerate([3, 0, 4, 1, 2]):
+        save(tmp_path / f"f{number}.npz", u=values[0, ..., time], v=values[1, ..., time], t=time)
+    result = lvmodes.import_(tmp_path, tmp_path / "a.zarr", dt=0.1, **options)
+    assert_holds(result, values, "uv")
+    assert "replace other times" in result.notes[-1]
+    (tmp_path / "f4.npz").unlink()
+    assert "from 1 to 3" in lvmodes.import_(tmp_path, tmp_path / "a.zarr", **options).notes[-1]
+    with pytest.raises(lvmodes.DataError, match="go from 1 to 3"):
+        lvmodes.import_(tmp_path, tmp_path / "a.zarr", dt=0.1, **options)
+
+
+def test_a_guessed_time_and_an_unused_mask_are_noted(tmp_path):
+    file = save(tmp_path / "a.npz", a=tensor(), dt=1e-5, mask=np.ones((5, 6, 7), bool))
+    notes = " ".join(lvmodes.import_(file).notes)
+    assert "mask is not used" in notes and "The dt in a.npz, 1e-05" in notes
+    files = [save(tmp_path / f"t_{t}.npy", a=tensor()[..., 0]) for t in (0.25, 0.5)]
+    result = lvmodes.import_(files, axes="variable,x,y,z")
+    assert result.times.tolist() == [0.25, 0.5] and not result.time_is_step
+
+
+def test_packed_values_are_unpacked(tmp_path):
+    values = np.rint(8 * tensor()) / 8
+    file = save(tmp_path / "a.h5", a=np.nan_to_num(8 * (values - 2), nan=-999).astype("i2"))
+    with h5py.File(file, "r+") as hdf5:
+        hdf5["a"].attrs.update(scale_factor=[0.125], add_offset=2.0, _FillValue=np.int16(-999))
+    assert_holds(lvmodes.import_(file), values)
+
+
 def test_what_cannot_be_known_is_asked_for(tmp_path):
     cases = [
         ({"a": tensor((3, 5, 6, 7))}, {}, "Name them in order with --fields"),

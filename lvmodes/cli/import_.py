@@ -33,7 +33,13 @@ def import_(
             metavar="NAMES", help="Its axes in order.  [default: variable,x,y,z,time if that fits]"
         ),
     ] = None,
-    fields: options.Fields = None,
+    fields: Annotated[
+        str | None,
+        Option(
+            metavar="NAMES",
+            help="The variables' names in order. Among arrays named u, v, ..., those to take.",
+        ),
+    ] = None,
     spacing: solver.Spacing = None,
     bounds: solver.Bounds = None,
     dt: solver.Dt = None,

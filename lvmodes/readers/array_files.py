@@ -6,7 +6,7 @@ import shutil
 import struct
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -172,8 +172,30 @@ def _from_hdf5(path: Path, stack: ExitStack, matlab: bool) -> dict[str, Stored |
                 outer = item.ndim - 1
             else:
                 array, outer = Stored(item.shape, lambda cuts: np.asarray(item[cuts])), 0
+            array = _unpacked(array, item.attrs)
             layered = not item.chunks or item.chunks[0] == 1
             found[name] = array._replace(outer_axis=outer) if layered else array
 
     stack.enter_context(h5py.File(path, "r", locking=False)).visititems(add)
     return found
+
+
+def _unpacked(array: Stored, attributes: Mapping[str, Any]) -> Stored:
+    """Applies NetCDF's attributes for packed and for missing values."""
+    scale = np.asarray(attributes.get("scale_factor", 1), np.float64).item()
+    offset = np.asarray(attributes.get("add_offset", 0), np.float64).item()
+    fills = [
+        fill
+        for name in ("_FillValue", "missing_value")
+        for fill in np.asarray(attributes.get(name, []), np.float64).flat
+        if not np.isnan(fill) and (fill or offset)  # a true 0 is a value
+    ]
+    if (scale, offset, fills) == (1, 0, []):
+        return array
+
+    def read(cuts: Cuts) -> np.ndarray:
+        packed = array.read(cuts)
+        marks = np.array(fills, packed.dtype if packed.dtype.kind == "f" else np.float64)
+        return np.where(np.isin(packed, marks), np.nan, packed * scale + offset)
+
+    return array._replace(read=read)

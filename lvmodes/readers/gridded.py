@@ -1,7 +1,7 @@
 """A series of files of gridded arrays, one after another in time."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
+from lvmodes.fields import AXES, VELOCITY, expand_velocity, parse_fields
 from lvmodes.parallel import ordered_map
-from lvmodes.readers.array_files import open_arrays
+from lvmodes.readers.array_files import Stored, open_arrays
 from lvmodes.readers.file_names import places_in_series
-from lvmodes.readers.tensor import TIME, Tensor
-from lvmodes.spacing import odd_gaps
+from lvmodes.readers.tensor import LAYOUT, TIME, VARIABLE, Tensor
+from lvmodes.spacing import odd_gaps, usual_gap
 
 _CACHED_VALUES, _READ_VALUES = 1 << 16, 1 << 20
+_MISSING = 1.5  # usual gaps: a longer one is no jitter of a clock
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,11 @@ class ImportSettings:
 class GriddedSeries:
     def __init__(self, files: list[Path], settings: ImportSettings, scratch: Path) -> None:
         self.settings, self._scratch, self.notes = settings, scratch, list[str]()
-        with self._opened(files[0]) as first:
+        with open_arrays(files[0], scratch) as arrays:
+            first = self._tensor(files[0], arrays)
             self.arrays, self.axes, self.whole_bytes = first.names, first.axes, first.whole_bytes
             self.fields, self._space = first.fields(settings.fields), first.space
+            self._check_fields(first, arrays)
             nodes, dt = self._nodes(first), settings.dt or first.scalar("dt")
             period = first.scalar("period") or 0
         # An axis that runs backwards, like the rows of an image, is turned round.
@@ -49,21 +53,28 @@ class GriddedSeries:
             with self._opened(file) as tensor:
                 self._require_alike(tensor, files[0], nodes)
                 counts[file] = tensor.sizes[TIME]
-                if not settings.dt and (times := tensor.coordinate(TIME)) is not None:
-                    stored[file] = times
-        self.time_is_step = len(stored) < len(files) and not dt
-        self.period = settings.period
-        if len(stored) == len(files):
-            # A stored period is in the unit of the stored times.
-            self.period = settings.period or (period if 0 < period < np.inf else None)
-            self.files = sorted(files, key=lambda file: stored[file][0])
-            self.times = np.concatenate([stored[file] for file in self.files])
+                with suppress(*[DataError] * bool(settings.dt)):
+                    if (times := tensor.coordinate(TIME)) is not None:
+                        stored[file] = times
+        self.period, self.time_is_step = settings.period, False
+        if len(stored) == len(files) and (not settings.dt or _distinct(stored)):
+            self.files, self.times = _by_time(stored)
+            if settings.dt:
+                self._replace_times(settings.dt)
+            elif 0 < period < np.inf:  # it is in the unit of the stored times
+                self.period = settings.period or period
         else:
-            self.files, self.times = _by_name(files, counts, dt)
+            self._count_times(files, counts, dt)
         if not (np.diff(self.times) > 0).all() or not np.isfinite(self.times).all():
-            raise DataError(f"The times of {files[0]} do not ascend. Correct them, or give --dt.")
-        if self.time_is_step and len(self.times) > 1:
-            self.notes.append("No time is stored, so the time axis counts frames. --dt sets it.")
+            raise DataError(
+                f"The times of {files[0]} do not ascend. Sort them, or if they repeat, give --dt."
+            )
+        if odd := odd_gaps(self.times):
+            before, after = self.times[odd[0] :][:2]
+            self.notes.append(
+                f"The snapshots are unevenly spaced, as from {before:g} to {after:g}. pod counts "
+                "each the same; dmd and spectra refuse them."
+            )
         self._starts = np.cumsum([0, *(counts[file] for file in self.files)]).tolist()
 
     def file_of(self, index: int) -> Path:
@@ -92,7 +103,53 @@ class GriddedSeries:
     @contextmanager
     def _opened(self, file: Path) -> Iterator[Tensor]:
         with open_arrays(file, self._scratch) as stored:
-            yield Tensor(file, stored, self.settings.array, self.settings.axes)
+            yield self._tensor(file, stored)
+
+    def _tensor(self, file: Path, stored: Mapping[str, Stored]) -> Tensor:
+        names = self.settings.array or _arrays_named(stored, self.settings)
+        return Tensor(file, stored, names, self.settings.axes)
+
+    def _check_fields(self, first: Tensor, stored: Mapping[str, Stored]) -> None:
+        if LAYOUT in stored and not self.settings.array:
+            own = first.fields(None)
+            if own != self.fields and sorted(own) == sorted(self.fields):
+                raise UsageError(f"{first.path} holds {','.join(own)} in order. Drop --fields.")
+        if self.settings.velocity_scale != 1 and not set(VELOCITY) & set(self.fields):
+            raise UsageError(
+                f"--velocity-scale multiplies u, v and w, and the fields are "
+                f"{', '.join(self.fields)}. Name them with --fields."
+            )
+        masks = [name for name in stored if _leaf(name) == "mask" and name not in first.names]
+        if masks and LAYOUT not in stored:
+            self.notes.append(
+                f"The array {masks[0]} is not used, since it may mark the fluid or the rest. Only "
+                "NaN marks ghost nodes."
+            )
+
+    def _replace_times(self, dt: float) -> None:
+        gaps, usual = np.diff(self.times), usual_gap(self.times)
+        for i in np.flatnonzero((gaps < 0) | (gaps > _MISSING * usual))[:1]:
+            raise DataError(
+                f"--dt needs evenly spaced snapshots in order, but the times of {self.files[0]} go "
+                f"from {self.times[i]:g} to {self.times[i + 1]:g}. Sort them, add the missing "
+                "snapshots, or leave out --dt."
+            )
+        if not np.allclose(gaps, dt, 0.01, 0):
+            self.notes.append("The times that you gave replace other times that the files hold.")
+        self.times = dt * np.arange(len(self.times))
+
+    def _count_times(self, files: list[Path], counts: dict[Path, int], dt: float | None) -> None:
+        self.files, self.times, named = _by_name(files, counts, dt)
+        self.time_is_step = not dt and not named
+        if len(self.times) == 1 or self.settings.dt:
+            return
+        if dt:  # it may also be the solver's step, or the delay between two laser pulses
+            source = f"The dt in {files[0].name}, {dt:g}, is taken as the time between snapshots."
+        elif named:
+            source = "The numbers in the files' names are taken as the time."
+        else:
+            source = "No time is stored, so the time axis counts frames."
+        self.notes.append(f"{source} --dt sets it.")
 
     def _nodes(self, tensor: Tensor) -> dict[str, np.ndarray]:
         spacing, bounds = self.settings.spacing, self.settings.bounds
@@ -140,20 +197,49 @@ def in_c_order(values: np.ndarray) -> np.ndarray:
     return ordered
 
 
+def _leaf(name: str) -> str:
+    return name.rpartition("/")[2].lower()
+
+
+def _arrays_named(stored: Mapping[str, Stored], settings: ImportSettings) -> list[str] | None:
+    """Where each field has an array of its own, `fields` chooses among them and renames none."""
+    if not settings.fields or not settings.axes or VARIABLE in settings.axes or LAYOUT in stored:
+        return None
+    fields = {name: "p" if _leaf(name) == "pressure" else _leaf(name) for name in stored}
+    wanted = expand_velocity(parse_fields(settings.fields), len(set(AXES) & set(settings.axes)))
+    found = [[name for name in stored if fields[name] == field.lower()] for field in wanted]
+    if max(map(len, found)) > 1 or not (all(found) or {"u", "v"} <= set(fields.values())):
+        return None
+    return [names[0] if names else field for names, field in zip(found, wanted, strict=True)]
+
+
+def _distinct(stored: dict[Path, np.ndarray]) -> bool:
+    times = np.concatenate(list(stored.values()))
+    return bool(np.isfinite(times).all()) and len(np.unique(times)) == len(times)
+
+
+def _by_time(stored: dict[Path, np.ndarray]) -> tuple[list[Path], np.ndarray]:
+    files = sorted(stored, key=lambda file: stored[file][0])
+    return files, np.concatenate([stored[file] for file in files])
+
+
 def _by_name(
     files: list[Path], counts: dict[Path, int], dt: float | None
-) -> tuple[list[Path], np.ndarray]:
-    """Single frames keep the numbers in their names, so that a missing one shows."""
+) -> tuple[list[Path], np.ndarray, bool]:
+    """Single frames keep the numbers in their names, so that a missing one shows.
+
+    Also returns whether those numbers are times.
+    """
     count = sum(counts.values())
     if len(files) == 1:
-        return files, np.arange(count) * (dt or 1.0)
-    places, _ = places_in_series(files)
+        return files, np.arange(count) * (dt or 1.0), False
+    places, are_times = places_in_series(files)
     ordered, places = [files[i] for i in np.argsort(places)], np.sort(places)
     if not dt and count == len(files):
-        return ordered, places
+        return ordered, places, are_times
     for i in odd_gaps(places)[:1] if np.diff(places).all() else [np.diff(places).argmin()]:
         raise DataError(
             f"The numbers of {ordered[i]} and {ordered[i + 1].name} break the even order of the "
             "series. Add the missing files, or leave out the duplicate."
         )
-    return ordered, np.arange(count) * (dt or 1.0)
+    return ordered, np.arange(count) * (dt or 1.0), False
