@@ -26,16 +26,23 @@ def renamed(folder, names):
         (["lv2.9", "lv2.10", "lv2.11"], [9, 10, 11], True),
         (["r_5e-05", "r_0.0001", "r_0.00015"], [5e-5, 1e-4, 1.5e-4], False),
         (["r_010_3d", "r_020_3d"], [10, 20], True),
+        (["r-90-0.45", "r-100-0.5", "r-110-0.55"], [0.45, 0.5, 0.55], False),
     ],
 )
 def test_order_is_by_number_and_never_by_spelling(tmp_path, names, times, is_step):
     result = lvmodes.interpolate(renamed(tmp_path, names), **SMALL)
     assert result.times.tolist() == times and result.time_is_step == is_step
     assert np.diff(load(result)["p"][:, 2, 2, 2]).min() > 0
+    assert ("counts steps" if is_step else "names are taken as the time") in result.notes[0]
 
 
 @pytest.mark.parametrize(
-    "names", [["healthy_1", "healthy_2", "dilated_3"], ["r_10", "r_20", "r_20 (1)"]]
+    "names",
+    [
+        ["healthy_1", "healthy_2", "dilated_3"],
+        ["r_10", "r_20", "r_20 (1)"],
+        ["r1_0.1", "r1_0.2", "r2_0.3"],
+    ],
 )
 def test_a_glob_never_merges_runs_by_their_names(tmp_path, names):
     with pytest.raises(lvmodes.UsageError, match="several series"):
@@ -62,6 +69,15 @@ def test_stored_times_order_files_and_join_a_restart_but_not_two_runs(tmp_path):
 def test_dt_refuses_a_small_change_of_the_save_interval(tmp_path):
     with pytest.raises(lvmodes.DataError, match="120 apart, against the usual 100"):
         lvmodes.interpolate(write_series(tmp_path, (100, 200, 300, 400, 520)), dt=0.1)
+
+
+def test_a_missing_snapshot_and_a_missing_time_are_noted(tmp_path):
+    def stamp(mesh, step):
+        if step != 2:
+            mesh.field_data["TimeValue"] = [step / 10]
+
+    notes = lvmodes.interpolate(write_series(tmp_path, (1, 2, 4, 5), edit=stamp), **SMALL).notes
+    assert "2.vtu, so the time axis counts steps" in notes[0] and "from 2 to 4" in notes[1]
 
 
 def test_a_range_and_a_stride_keep_the_times_of_the_whole_run(cli):

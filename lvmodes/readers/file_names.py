@@ -97,7 +97,9 @@ def places_in_series(files: Sequence[Path]) -> tuple[np.ndarray, bool]:
             "series is unknown. Leave it out, or number the files."
         )
     if len(set(runs)) > 1:
-        raise several_series(runs)
+        if (times := _times_beside_steps(files)) is None:
+            raise several_series(runs)
+        return times, True
     values = np.array([float(number) for number in numbers])
     wholes, _, decimals = zip(*(number.partition(".") for number in numbers), strict=True)
     if all(map(str.isdigit, numbers)):
@@ -117,9 +119,35 @@ def places_in_series(files: Sequence[Path]) -> tuple[np.ndarray, bool]:
     return (steps, False) if even[0] else (values, True)
 
 
+def _times_beside_steps(files: Sequence[Path]) -> np.ndarray | None:
+    """The times in names like lv-0100-0.05, where a step and a time rise together."""
+    words = [_NUMBER.split(stem_of(file)) for file in files]
+    if len(files) < 3 or len({tuple(parts[::2]) for parts in words}) > 1:
+        return None
+    varying = [
+        column for column in zip(*(p[1::2] for p in words), strict=True) if len(set(column)) > 1
+    ]
+    whole = [all(map(str.isdigit, column)) for column in varying]
+    if sorted(whole) != [False, True]:
+        return None
+    steps, times = (np.array(varying[whole.index(kind)], np.float64) for kind in (True, False))
+    order = np.argsort(steps)
+    rising = np.diff(steps[order]).all() and (np.diff(times[order]) > 0).all()
+    return times if rising else None
+
+
 def several_series(runs: Sequence[str]) -> UsageError:
     listed = sorted(set(runs), key=lambda run: (-runs.count(run), run))
     return UsageError(
         f"The files are of several series ({', '.join(listed[:5])}). Choose one with a glob, such "
         f"as '{listed[0]}'."
     )
+
+
+def uneven(times: np.ndarray, remedy: str = "") -> list[str]:
+    """A note if the series has a gap or changes its step."""
+    return [
+        f"The snapshots are unevenly spaced, as from {times[i]:g} to {times[i + 1]:g}. pod counts "
+        f"each the same; dmd and spectra refuse them.{remedy}"
+        for i in odd_gaps(times)[:1]
+    ]

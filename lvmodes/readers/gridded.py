@@ -12,7 +12,7 @@ from lvmodes.errors import DataError, UsageError
 from lvmodes.fields import AXES, VELOCITY, expand_velocity, parse_fields
 from lvmodes.parallel import ordered_map
 from lvmodes.readers.array_files import Stored, open_arrays
-from lvmodes.readers.file_names import places_in_series
+from lvmodes.readers.file_names import places_in_series, uneven
 from lvmodes.readers.tensor import LAYOUT, TIME, VARIABLE, Tensor
 from lvmodes.spacing import odd_gaps, usual_gap
 
@@ -69,12 +69,7 @@ class GriddedSeries:
             raise DataError(
                 f"The times of {files[0]} do not ascend. Sort them, or if they repeat, give --dt."
             )
-        if odd := odd_gaps(self.times):
-            before, after = self.times[odd[0] :][:2]
-            self.notes.append(
-                f"The snapshots are unevenly spaced, as from {before:g} to {after:g}. pod counts "
-                "each the same; dmd and spectra refuse them."
-            )
+        self.notes += uneven(self.times)
         self._starts = np.cumsum([0, *(counts[file] for file in self.files)]).tolist()
 
     def file_of(self, index: int) -> Path:

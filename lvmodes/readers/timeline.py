@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.readers.file_names import names_of, places_in_series, several_series
+from lvmodes.readers.file_names import names_of, places_in_series, several_series, uneven
 from lvmodes.readers.survey import Entry
 from lvmodes.spacing import odd_gaps, usual_gap
 
@@ -78,10 +78,14 @@ def arrange(entries: Sequence[Entry], timing: Timing) -> Timeline:
         times = timing.solver_dt * steps[order]
     time_is_step, notes = known is None and not overridden, _join_runs(ordered)
     if time_is_step and len(times) > 1:
+        untimed = [entry.frame.label for entry in ordered if entry.header.time is None]
+        where = f" in {untimed[0]}" if 0 < len(untimed) < len(ordered) else ""
         notes.append(
-            "No time is stored, so the time axis counts steps. --dt or --solver-dt sets it."
+            f"No time is stored{where}, so the time axis counts steps. --dt or --solver-dt sets it."
         )
-    elif stored is not None and not np.allclose(np.diff(times), np.diff(stored[order]), 0.01, 0):
+    elif named is not None and stored is None and not overridden:
+        notes.append("The numbers in the files' names are taken as the time. --dt sets it.")
+    elif known is not None and not np.allclose(np.diff(times), np.diff(known[order]), 0.01, 0):
         notes.append("The times that you gave replace other times that the files hold.")
     kept = _in_range(times, timing.time_range)
     _refuse_duplicates([ordered[i] for i in kept], times[kept], "step" if time_is_step else "time")
@@ -102,9 +106,11 @@ def blends(times: np.ndarray, step: float | None) -> list[Blend]:
 
 
 def bridged(times: np.ndarray, step: float | None) -> list[str]:
-    """A note if resampling fills a gap that is long for both the old times and the new."""
+    """A note on uneven times, or if resampling fills a gap that is long for both old and new."""
+    if step is None:
+        return uneven(times, " Add any missing files, or give --resample.")
     gaps = np.diff(times)
-    if step is None or gaps.max(initial=0) < 2.5 * max(step, usual_gap(times)):
+    if gaps.max(initial=0) < 2.5 * max(step, usual_gap(times)):
         return []
     before, after = times[gaps.argmax() :][:2]
     return [f"There is no snapshot between {before:g} and {after:g}: resampling bridges that gap."]
