@@ -236,6 +236,10 @@ SPELLINGS = {
     ),
     "a column of words": lambda text: text.replace("\n", ",zone\n"),
     "cfd-post": cfd_post,
+    "pandas": lambda text: "," + text.rstrip().replace("\n", "\n7,"),
+    "an empty last column": lambda text: text.replace("\n", ",\n").replace("p,\n", "p,note\n"),
+    "an empty first column": lambda text: "note\t" + text.replace("\n", "\n,").replace(",", "\t"),
+    "a row of units": lambda text: text.replace("p\n", "p\n[m],[m],[m],m s^-1,m s^-1,m s^-1,Pa\n"),
 }
 
 
@@ -258,6 +262,7 @@ def test_a_file_as_users_save_it_gives_the_same_store(tmp_path, spelling):
         (lambda text: text.replace("0.5,", "null,", 1), "u is NaN, infinite or undefined"),
         (lambda text: text.replace("z,", "height,"), "repeat a point with other values"),
         (lambda text: text.replace("x,y", "x [mm],y [m]"), "the coordinates in both mm and m"),
+        (lambda text: text.replace("p\n", "p\nmm,m,m,m/s,m/s,m/s,Pa\n"), "in both mm and m"),
         (lambda text: text.replace(",p\n", ",u\n"), "two different columns u"),
     ],
 )

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from lvmodes.readers.names import plain
 
 _UNIT = re.compile(r"\s*(?:\[([^\]]*)\]|\(([^)]*)\))")
 _COMPONENT = re.compile(r"[\[(]([012ijk])[\])]")
+_PADDING = " \t,;"
 _LONGEST_PREAMBLE = 200  # lines
 _LONGEST_HEADER = 8000  # characters
 _COORDINATES = [
@@ -51,10 +53,8 @@ def read_table(content: bytes) -> tuple[Heading, np.ndarray]:
         if "[data]" in text[:_LONGEST_HEADER].lower()
         else []
     )
-    found = [
-        _block(block.partition("\n[")[0] + "\n" * ("\n[" in block))
-        for block in blocks[1:] or [text]
-    ]
+    parts = [block.partition("\n[")[0] + "\n" * ("\n[" in block) for block in blocks[1:]]
+    found = [_block(part) for part in parts or [text]]
     if any(heading != found[0][0] for heading, _ in found):
         raise Damage("its blocks of data have different columns")
     return found[0][0], np.concatenate([values for _, values in found])
@@ -65,7 +65,7 @@ def _text(content: bytes) -> str:
 
 
 def _heading(line: str) -> Heading | None:
-    line = line.strip(" \t,;").lstrip("#%")
+    line = line.strip(_PADDING).lstrip("#%")
     line = _COMPONENT.sub(lambda found: f":{'012ijk'.index(found[1]) % 3}", line)
     if len(line) > _LONGEST_HEADER:
         return None
@@ -89,7 +89,12 @@ def _block(text: str) -> tuple[Heading, np.ndarray]:
     first, heading = next(headings, (0, None))
     if heading is None:
         raise Damage("it has no header with the coordinates x and y")
-    body, separator = "\n".join(lines[first + 1 :]).replace('"', ""), heading.separator
+    header, separator = lines[first], heading.separator
+    if (units := _row_of_units(lines[first + 1], separator)) is not None:
+        first += 1
+        if len(units) == len(heading.units) and not any(heading.units):
+            heading = heading._replace(units=units)
+    body = "\n".join(lines[first + 1 :]).replace('"', "")
     if separator != "," and "," in body:
         if "." in body:
             raise Damage(
@@ -97,17 +102,35 @@ def _block(text: str) -> tuple[Heading, np.ndarray]:
             )
         body = body.replace(",", ".")
     # A spreadsheet pads rows with separators, and so leaves empty rows and columns.
-    rows = [row for line in body.split("\n") if (row := line.strip(" \t,;")) and row[0] != "#"]
-    if not rows:
+    padded = [line for line in body.split("\n") if line.lstrip(_PADDING)[:1] not in ("", "#")]
+    if not padded:
         raise Damage("it has a header and no rows")
+    if separator and (unnamed := _unnamed_columns(header, padded[0], heading)):
+        padded = [line.split(separator, unnamed)[-1] for line in padded]
+    rows = [line.strip(_PADDING) for line in padded]
     _refuse_cut_number(rows, text, separator)
-    try:
+    with suppress(ValueError):
         values = np.loadtxt(rows, delimiter=separator, ndmin=2)
-    except ValueError:  # words and gaps become NaN, which matters only in a column that is used
-        _require_columns(rows, heading)
-        values = np.genfromtxt(rows, delimiter=separator, comments="\0", ndmin=2)
-    _require_columns(rows[:1], heading)
-    return heading, values
+        if values.shape[1] == len(heading.names):
+            return heading, values
+    # Words and gaps become NaN, which matters only in a column that is used.
+    rows = [_whole_row(line, number, heading) for number, line in enumerate(padded, 1)]
+    return heading, np.genfromtxt(rows, delimiter=separator, comments="\0", ndmin=2)
+
+
+def _row_of_units(line: str, separator: str | None) -> list[str] | None:
+    """The units in a line that has words and no number."""
+    cells = ["".join(cell.split()).strip('"[]()') for cell in line.strip(_PADDING).split(separator)]
+    is_number = re.compile(r"[^a-z]*\d[^a-z]*(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE).fullmatch
+    return cells if any(cells) and line[0] != "#" and not any(map(is_number, cells)) else None
+
+
+def _unnamed_columns(header: str, row: str, heading: Heading) -> int:
+    """How many columns come before the first name, such as the index that pandas writes."""
+    count = header[: len(header) - len(header.lstrip(_PADDING))].count(heading.separator or "")
+    cells = row.split(heading.separator)
+    fits = len(cells) >= count + len(heading.names)
+    return count if fits and all(re.fullmatch(r"\s*\d*\s*", c) for c in cells[:count]) else 0
 
 
 def _refuse_cut_number(rows: list[str], text: str, separator: str | None) -> None:
@@ -117,10 +140,15 @@ def _refuse_cut_number(rows: list[str], text: str, separator: str | None) -> Non
         raise Damage("it is truncated in its last number")
 
 
-def _require_columns(rows: list[str], heading: Heading) -> None:
-    for number, row in enumerate(rows, 1):
-        if (count := len(row.split(heading.separator))) != len(heading.names):
-            raise Damage(
-                f"row {number} below its header has {count} values for {len(heading.names)} "
-                "columns, as when a file is truncated or its decimal sign is its separator"
-            )
+def _whole_row(line: str, number: int, heading: Heading) -> str:
+    """One cell for each column, the empty ones too."""
+    width = len(heading.names)
+    cells = line.strip(_PADDING).split(heading.separator)
+    if len(cells) < width:
+        cells = line.split(heading.separator)
+    if len(cells) < width or any(cell.strip(_PADDING) for cell in cells[width:]):
+        raise Damage(
+            f"row {number} below its header has {len(cells)} values for {width} "
+            "columns, as when a file is truncated or its decimal sign is its separator"
+        )
+    return (heading.separator or " ").join(cell.strip() or "nan" for cell in cells[:width])
