@@ -33,13 +33,7 @@ def import_(
             metavar="NAMES", help="Its axes in order.  [default: variable,x,y,z,time if that fits]"
         ),
     ] = None,
-    fields: Annotated[
-        str | None,
-        Option(
-            metavar="NAMES",
-            help="The variables' names in order. Among arrays named u, v, ..., those to take.",
-        ),
-    ] = None,
+    fields: options.Fields = None,
     spacing: solver.Spacing = None,
     bounds: solver.Bounds = None,
     dt: solver.Dt = None,
@@ -52,6 +46,8 @@ def import_(
     json: options.Json = False,
 ) -> None:
     """Make a snapshot store from arrays that lie on a grid already. NaN marks ghost nodes.
+
+    --fields picks arrays by name. For one tensor, or with --array, it names the variables in order.
 
     \b
     Example:
