@@ -47,6 +47,8 @@ def import_(
 ) -> None:
     """Make a snapshot store from arrays that lie on a grid already. NaN marks ghost nodes.
 
+    --fields picks arrays by name. For one tensor, or with --array, it names the variables in order.
+
     \b
     Example:
       lvmodes import piv.mat --axes y,x,variable,time --fields u,v --spacing 0.5 --dt 5e-4
