@@ -209,3 +209,24 @@ def test_a_layer_without_w_keeps_u_and_v_and_notes_its_new_axes(tmp_path):
     result = lvmodes.derive(store, fields="speed,velocity", plane="y=0")
     assert np.array_equal(load(result)["v"][0], velocity[1, :, 0])
     assert "y along the old z" in result.notes[-1]
+
+
+def test_a_slice_turns_every_vector_like_the_velocity(tmp_path):
+    velocity = np.random.default_rng(0).normal(size=(3, 5, 6, 7)).astype(np.float32)
+    twin = {f"flux_{axis}": values for axis, values in zip("xyz", velocity, strict=True)}
+    store = write_flow(tmp_path / "a.zarr", velocity, **twin)
+    found = load(lvmodes.derive(store, fields="velocity,flux", plane="x=0").store)
+    assert np.array_equal(found["flux_x"][0], velocity[1, 0])
+    for axis, name in zip("xyz", "uvw", strict=True):
+        assert np.array_equal(found[f"flux_{axis}"], found[name])
+
+
+def test_derivatives_need_a_coordinate_for_each_axis_or_for_none(tmp_path):
+    flow = load(write_flow(tmp_path / "a.zarr", linear_flow(np.array([[0, 0], [4, 0]]), (5, 7))))
+    flow.drop_vars("x").to_zarr(tmp_path / "some.zarr", consolidated=False)
+    with pytest.raises(lvmodes.DataError, match="has no coordinate x"):
+        lvmodes.derive(tmp_path / "some.zarr")
+    assert not lvmodes.derive(tmp_path / "some.zarr", fields="speed").notes
+    flow.drop_vars(["x", "y"]).to_zarr(tmp_path / "none.zarr", consolidated=False)
+    result = lvmodes.derive(tmp_path / "none.zarr", fields="vorticity")
+    assert result.ranges["vorticity"] == pytest.approx([1, 2]) and "per spacing" in result.notes[0]

@@ -195,3 +195,21 @@ def test_an_array_larger_than_the_memory_is_streamed(tmp_path):
     (tmp_path / "a.npy").unlink()
     assert lvmodes.inspect(tmp_path / "a.zarr", verify=True).problems == []
     assert xarray.open_zarr(tmp_path / "a.zarr", chunks=None)["v"][150, 7, 8, 9] == 150
+
+
+def test_several_arrays_for_one_axis_must_agree(tmp_path):
+    x, y, values = 0.5 * np.arange(5), 2.0 * np.arange(6), tensor((2, 5, 6, 7))
+    meshgrid = dict(zip("XY", np.meshgrid(x, y, indexing="ij"), strict=True))
+    np.savez(tmp_path / "same.npz", data=values, x=x, y=y, **meshgrid)
+    assert load(lvmodes.import_(tmp_path / "same.npz").store)["x"].to_numpy() == pytest.approx(x)
+    np.savez(tmp_path / "two.npz", data=values, x_mm=x, x_px=20 * x, y=y)
+    with pytest.raises(lvmodes.DataError, match="x_mm and x_px, which differ"):
+        lvmodes.import_(tmp_path / "two.npz")
+    assert lvmodes.import_(tmp_path / "two.npz", spacing=3).bounds[:2] == [0, 12]
+
+
+def test_hidden_files_in_a_folder_are_left_out(tmp_path):
+    (folder := tmp_path / "run").mkdir()
+    np.savez(folder / "a1.npz", data=tensor())
+    (folder / "._a1.npz").write_bytes(b"\0\5\26\7")
+    assert len(lvmodes.import_(folder).times) == 8

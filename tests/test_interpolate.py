@@ -140,6 +140,7 @@ def test_bad_input_gives_one_error_and_no_store(cli, case):
         ({"shape": [8, 8, 8], "spacing": 0.1}, "not both"),
         ({"shape": [8, 1, 8]}, "at least 2"),
         ({"spacing": float("nan")}, "positive length"),
+        ({"spacing": 500}, "exceeds the whole fluid"),
         ({"bounds": [1, 0, 0, 1, 0, 1]}, "ascending"),
         ({"dt": 1, "solver_dt": 1}, "not both"),
         ({"dt": -1}, "positive"),

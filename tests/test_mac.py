@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
-from stores import load, mode_matrix, with_singular_values, write_matrix
+from stores import load, mode_matrix, with_singular_values, write_matrix, write_snapshots
 
 import lvmodes
 from lvmodes.modal.mac import mac_matrix, orthogonality, redundant_pairs
@@ -84,3 +84,16 @@ def test_stores_that_differ_are_noted_or_refused(cli):
     assert "The centring differs" in printed and "The split differs" in printed
     assert "different grids" in cli.error("mac", plain, turned)
     assert "not a modal store" in cli.error("mac", "a.zarr")
+
+
+def test_a_pressure_in_another_unit_is_noted(tmp_path):
+    u, v, p = np.random.default_rng(0).normal(size=(3, 8, *SHAPE))
+    first, alike, other = (
+        lvmodes.pod(
+            write_snapshots(tmp_path / f"{unit}.zarr", {"u": u, "v": v, "p": unit * p}),
+            fields="velocity,pressure",
+        )
+        for unit in (1, 2, 133)
+    )
+    assert not lvmodes.mac(first, alike).notes
+    assert "the pressure is 133 times as large" in lvmodes.mac(first, other).notes[0]

@@ -218,3 +218,12 @@ def test_bad_data_and_bad_calls_are_explained(cli):
     assert "only one of" in cli.error("pod", "zero.zarr", "--rank", "2", "--tol", "0.1", code=2)
     assert "--period" in cli.error("pod", "zero.zarr", "--center", "phase", code=2)
     assert sorted(path.name for path in cli.folder.iterdir()) == ["nan.zarr", "zero.zarr"]
+
+
+@pytest.mark.parametrize("level", [0, 1e4])
+def test_a_high_level_of_the_pressure_is_noted(tmp_path, level):
+    u, v, p = np.random.default_rng(0).normal(size=(3, 8, 5, 6))
+    store = write_snapshots(tmp_path / "a.zarr", {"u": u, "v": v, "p": level + p})
+    notes = lvmodes.pod(store, fields="velocity,pressure", rank=2).notes
+    assert ["has a level of 1e+04" in note for note in notes] == [True] * bool(level)
+    assert not lvmodes.pod(store, rank=2).notes

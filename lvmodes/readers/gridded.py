@@ -13,7 +13,7 @@ from lvmodes.fields import AXES, VELOCITY, expand_velocity, parse_fields
 from lvmodes.parallel import ordered_map
 from lvmodes.readers.array_files import Stored, open_arrays
 from lvmodes.readers.file_names import places_in_series, uneven
-from lvmodes.readers.tensor import LAYOUT, TIME, VARIABLE, Tensor
+from lvmodes.readers.tensor import LAYOUT, TIME, VARIABLE, Tensor, leaf
 from lvmodes.spacing import odd_gaps, usual_gap
 
 _CACHED_VALUES, _READ_VALUES = 1 << 16, 1 << 20
@@ -114,7 +114,7 @@ class GriddedSeries:
                 f"--velocity-scale multiplies u, v and w, and the fields are "
                 f"{', '.join(self.fields)}. Name them with --fields."
             )
-        masks = [name for name in stored if _leaf(name) == "mask" and name not in first.names]
+        masks = [name for name in stored if leaf(name) == "mask" and name not in first.names]
         if masks and LAYOUT not in stored:
             self.notes.append(
                 f"The array {masks[0]} is not used, since it may mark the fluid or the rest. Only "
@@ -192,15 +192,11 @@ def in_c_order(values: np.ndarray) -> np.ndarray:
     return ordered
 
 
-def _leaf(name: str) -> str:
-    return name.rpartition("/")[2].lower()
-
-
 def _arrays_named(stored: Mapping[str, Stored], settings: ImportSettings) -> list[str] | None:
     """Where each field has an array of its own, `fields` chooses among them and renames none."""
     if not settings.fields or not settings.axes or VARIABLE in settings.axes or LAYOUT in stored:
         return None
-    fields = {name: "p" if _leaf(name) == "pressure" else _leaf(name) for name in stored}
+    fields = {name: "p" if leaf(name) == "pressure" else leaf(name) for name in stored}
     wanted = expand_velocity(parse_fields(settings.fields), len(set(AXES) & set(settings.axes)))
     found = [[name for name in stored if fields[name] == field.lower()] for field in wanted]
     if max(map(len, found)) > 1 or not (all(found) or {"u", "v"} <= set(fields.values())):

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def parse_axes(axes: str | Sequence[str]) -> list[str]:
     return names
 
 
-def _leaf(name: str) -> str:
+def leaf(name: str) -> str:
     return name.rpartition("/")[2].lower()
 
 
@@ -150,27 +151,34 @@ class Tensor:
             name
             for name, array in self._stored.items()
             if name not in self.names
-            and _leaf(name).partition("_")[0] in starts
+            and leaf(name).partition("_")[0] in starts
             and min(size, 2) <= math.prod(array.shape) <= largest
         ]
-        found = [name for name in found if _leaf(name) in starts] or found * (size > 1)
-        if len(found) != 1:
-            return None
-        values = self._stored[found[0]].whole().astype(np.float64)
+        found = [name for name in found if leaf(name) in starts] or found * (size > 1)
+        lines = {name: line for name in found if (line := self._line(name, axis)) is not None}
+        remedy = "give the grid with --spacing, --bounds or --dt"
+        if found and not lines:
+            raise DataError(
+                f"The {found[0]} in {self.path} does not run along the {size} positions of the "
+                f"axis {axis}. Check --axes, or {remedy}."
+            )
+        if not all(np.allclose(a, b, 1e-6, 0) for a, b in pairwise(lines.values())):
+            raise DataError(
+                f"{self.path} has {' and '.join(lines)}, which differ, for the axis {axis}. Save "
+                f"only one, or {remedy}."
+            )
+        return next(iter(lines.values()), None)
+
+    def _line(self, name: str, axis: str) -> np.ndarray | None:
+        """The positions in the array `name`, if it runs along `axis`."""
+        values = self._stored[name].whole().astype(np.float64)
         varying = [i for i in range(values.ndim) if np.ptp(values, axis=i).any()]
         line = values[tuple(slice(None) if i in varying else 0 for i in range(values.ndim))]
         in_space = [name for name in self.axes if name in self.space]
         is_meshgrid = values.ndim == len(in_space) and min(values.shape) > 1 and axis != TIME
-        if (
-            line.size != size
-            or line.ndim > 1
-            or (is_meshgrid and varying != [in_space.index(axis)])
-        ):
-            raise DataError(
-                f"The {found[0]} in {self.path} does not run along the {size} positions of the "
-                f"axis {axis}. Check --axes, or give the grid with --spacing, --bounds or --dt."
-            )
-        return np.ravel(line)
+        crosswise = is_meshgrid and varying != [in_space.index(axis)]
+        fits = line.size == self.sizes[axis] and line.ndim <= 1 and not crosswise
+        return np.ravel(line) if fits else None
 
     def scalar(self, name: str) -> float | None:
         array = self._stored.get(name)
@@ -178,7 +186,7 @@ class Tensor:
 
     def _main_arrays(self) -> list[str]:
         named = [
-            [name for name in self._stored if _leaf(name) in spellings]
+            [name for name in self._stored if leaf(name) in spellings]
             for spellings in (["u"], ["v"], ["w"], ["p", "pressure"])
         ]
         if named[0] and named[1] and max(map(len, named)) == 1:

@@ -19,12 +19,14 @@ from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
 from lvmodes.stages.mode_writing import write_modes
 from lvmodes.stages.naming import beside, fields_tag, number_tag
-from lvmodes.stages.streaming import SlabStream
+from lvmodes.stages.streaming import SlabStream, grid_notes
 from lvmodes.store import modes
 from lvmodes.store.draft import Draft, Request
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.opening import open_snapshots
 from lvmodes.store.rerun import produce
+
+_HIGH_LEVEL = 10  # standard deviations of the pressure over the fluid
 
 
 class Job:
@@ -82,7 +84,8 @@ class Job:
             with draft.crew(scheduler, resources) as crew, threadpool_limits(resources.workers):
                 stream = SlabStream(source, self.fields, self._centring, resources, crew)
                 known = shared | {"split": self.split.counts, "time_is_step": source.time_is_step}
-                return known | write(draft, stream)
+                results = known | write(draft, stream)
+                return results | {"notes": results["notes"] + self._notes()}
 
         return produce(path, request, stream_into, force=force, workers=resources.workers)
 
@@ -108,3 +111,16 @@ class Job:
         errors = {q: residual(moments, q, found.chronos, found.weights) for q in found.scales}
         sums = stream.error_sums(moments, errors, ghost_errors, found.scales, self.period)
         return score(sums, self.split)
+
+    def _notes(self) -> list[str]:
+        source, middle = self.source, len(self.source.times) // 2
+        notes, now = grid_notes(source), slice(middle, middle + 1)
+        if "p" in self.fields and (mask := source.read_mask(times=now)).any():
+            pressure = source.read("p", times=now)[mask].astype(np.float64)
+            if abs(pressure.mean()) > _HIGH_LEVEL * pressure.std():
+                notes.append(
+                    f"At time {source.times[middle]:g} the pressure has a level of "
+                    f"{pressure.mean():.3g} and a spread of only {pressure.std():.3g}. The level "
+                    "counts in the modes, and on a moving wall no centring removes it."
+                )
+        return notes

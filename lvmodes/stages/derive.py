@@ -100,8 +100,7 @@ class _Derivation:
         self._kept = [name for name in names if name in QUANTITIES and name in stored]
         derived = [name for name in names if name in QUANTITIES and name not in stored]
         self._old_axes = [list(source.coordinates)[axis] for axis in window.order]
-        turns = set(VELOCITY) <= set(source.fields)
-        self._turned = dict(zip(VELOCITY, velocity_along(self._old_axes * turns), strict=True))
+        self._turned = _turned(source.fields, self._old_axes)
         self._flipped: set[str] = set()
         self._derived = [f for name in derived for f in field_names(name, len(window.coordinates))]
         self._copied = [f for name in names if name not in derived for f in self._stored(name)]
@@ -114,7 +113,17 @@ class _Derivation:
         self._fields = [*self._derived, *self._copied]
         if len(set(self._fields)) < len(self._fields):
             raise UsageError(f"--fields names one field twice: {','.join(self._fields)}.")
-        for name, nodes in source.coordinates.items() if self._differentiates else ():
+        if self._differentiates:
+            self._require_derivatives()
+
+    def _require_derivatives(self) -> None:
+        source = self._source
+        if source.mixes_units:
+            raise DataError(
+                f"{source.path} has no coordinate {source.counted_axes[0]}, so its derivatives "
+                "along that axis would be in another unit. Add it with xarray."
+            )
+        for name, nodes in source.coordinates.items():
             if not has_derivative(nodes):
                 raise DataError(
                     f"{source.path} has no derivative along {name}, which needs two or more nodes "
@@ -223,7 +232,7 @@ class _Derivation:
         if self._window.normal is not None:
             position = self._window.axes(self._window.region)[-1][0]
             notes.append(f"The nearest plane of nodes is {z} = {position:.6g}.")
-        if self._turned["w"] != "w":
+        if self._turned.get("w", "w") != "w":
             notes.append(
                 f"In the new store x and u lie along the old {x}, y and v along the old {y}, "
                 f"and w along the old {z}. Its vorticity is dv/dx - du/dy in these new names."
@@ -233,6 +242,8 @@ class _Derivation:
                 f"In the new store x lies along the old {x}, and y along the old {y}."
                 + " Its vorticity is dv/dx - du/dy in these new names." * bool(self._flipped)
             )
+        if self._differentiates and self._source.counted_axes:
+            notes.append("No coordinates are stored, so derivatives are per spacing of the nodes.")
         if self._kept:
             notes.append(
                 f"With no velocity to derive from, the stored {', '.join(self._kept)} is copied."
@@ -250,3 +261,15 @@ class _Derivation:
                 "became ghosts. A finer grid would keep them."
             )
         return notes
+
+
+def _turned(fields: Sequence[str], axes: Sequence[str]) -> dict[str, str]:
+    """For each component of a stored 3D vector, the old one that lies along its new axis."""
+    order = [VELOCITY.index(name) for name in velocity_along(axes)]
+    vectors = [VELOCITY, *([f"{quantity_of(field)}_{axis}" for axis in AXES] for field in fields)]
+    return {
+        name: vector[old]
+        for vector in vectors
+        if set(vector) <= set(fields)
+        for name, old in zip(vector, order, strict=True)
+    }

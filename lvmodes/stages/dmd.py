@@ -16,7 +16,7 @@ from lvmodes.resources import Resources
 from lvmodes.stages.decomposing import Job
 from lvmodes.stages.naming import number_tag
 from lvmodes.stages.results import ScoredResult
-from lvmodes.stages.streaming import SlabStream, grid_notes
+from lvmodes.stages.streaming import SlabStream
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record, StorePath
 from lvmodes.store.snapshots import Snapshots
@@ -160,7 +160,6 @@ def _write(job: Job, delay: int, step: float, draft: Draft, stream: SlabStream) 
         "notes": [
             *_notes(found, coefficients, job.center, delay),
             *_cycle_note(job.period, step, split.train, delay),
-            *grid_notes(source),
         ],
     }
 

@@ -78,9 +78,9 @@ def import_(
     )
     resources, paths = Resources.granted(workers, memory), expand(inputs)
     members = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
-    files = sorted(
-        (f for f in members if f in paths or f.suffix.lower() in SUFFIXES), key=numeric_order
-    )
+    # macOS leaves a hidden twin beside each file that it copies.
+    arrays = [f for f in members if f.suffix.lower() in SUFFIXES and not f.name.startswith(".")]
+    files = sorted({*arrays, *(path for path in paths if not path.is_dir())}, key=numeric_order)
     if not files:
         raise UsageError(f"{paths[0]} holds none of {', '.join(SUFFIXES)}.")
     path = (

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lvmodes.errors import DataError
+from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
 from lvmodes.modal.gram import DenseGram
 from lvmodes.modal.mac import (
@@ -26,6 +27,7 @@ from lvmodes.store.snapshots import same_grid
 from lvmodes.tiling import Region, slab_shape, slabs
 
 _SLAB_NODES = 65536
+_UNLIKE_SCALES = 3
 CAVEATS = {
     "center": ("centring", "Modes also have to carry whatever mean was not removed."),
     "mode_definition": ("mode definition", "Modes differ by that alone."),
@@ -87,7 +89,7 @@ def mac(
     own = products[size:, size:] if same_scales else _products([second], resources)
     return replace(
         _alone(first, products[:size, :size], cosine),
-        notes=differences(first, second),
+        notes=differences(first, second) + _unlike_scales(first, second),
         mac=cross,
         other=_alone(second, own, cosine),
         matches=_pairs([(i, j) for i, j in enumerate(best) if first.live[i]], cross),
@@ -147,6 +149,17 @@ def _products(stores: Sequence[Modes], resources: Resources) -> np.ndarray:
 
 def _scales_of(modes: Modes, order: Modes) -> np.ndarray:
     return modes.scales[[modes.fields.index(field) for field in order.fields]]
+
+
+def _unlike_scales(first: Modes, second: Modes) -> list[str]:
+    ratios = _scales_of(second, first) / first.scales
+    if (factor := ratios.max() / ratios.min()) < _UNLIKE_SCALES:
+        return []
+    large, small = (quantity_of(first.fields[i]) for i in (ratios.argmax(), ratios.argmin()))
+    return [
+        f"Beside the {small}, the {large} is {factor:.3g} times as large in {second.path.name} as "
+        f"in {first.path.name}, whose scales the MAC uses. Check that both have the same units."
+    ]
 
 
 def _pairs(indices: Sequence[tuple[int, int]], matrix: np.ndarray) -> list[ModePair]:

@@ -170,6 +170,11 @@ class Plan:
         topology, cells = mesh.topology, len(mesh.topology.cells.shape)
         # Tetrahedra outnumber their nodes, and the nodes of polyhedra outnumber them.
         density = min(topology.node_count, cells) / self.volume
+        if (settings.spacing or 0) > (longest := np.ptp(self.extent, axis=1).max()):
+            raise UsageError(
+                f"--spacing {settings.spacing:g} exceeds the whole fluid, which is {longest:.3g} "
+                "long. Give it in the unit of the mesh, or convert that with --length-scale."
+            )
         self.grid = Grid.chosen(settings.grid_options(), self.extent, density)
         self._mesh_bytes = topology.nbytes + 100 * (topology.node_count + cells)
         self._nodes_per_cell = len(topology.cells.nodes.values) / cells

@@ -12,10 +12,9 @@ from lvmodes.parallel import Scheduler
 from lvmodes.resources import Resources
 from lvmodes.stages.decomposing import Job
 from lvmodes.stages.results import ScoredResult
-from lvmodes.stages.streaming import SlabStream, grid_notes
+from lvmodes.stages.streaming import SlabStream
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record, StorePath
-from lvmodes.store.snapshots import Snapshots
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,14 +85,11 @@ def _write(job: Job, draft: Draft, stream: SlabStream) -> Record:
         "singular_values": found.singular_values.tolist(),
         "total_energy": found.total_energy,
         "mean_mac": None if found.mean_mac is None else found.mean_mac.tolist(),
-        "notes": _notes(job.source, found),
+        "notes": _notes(found),
     }
 
 
-def _notes(source: Snapshots, found: Decomposition) -> list[str]:
-    notes = []
-    if found.at_noise_floor:
-        notes.append(
-            f"The snapshots hold only {len(found.singular_values)} modes above the rounding noise."
-        )
-    return notes + grid_notes(source)
+def _notes(found: Decomposition) -> list[str]:
+    count = len(found.singular_values)
+    note = f"The snapshots hold only {count} modes above the rounding noise."
+    return [note] if found.at_noise_floor else []

@@ -25,7 +25,7 @@ _SIGNED = ("velocity", *OF_GRADIENT)
 
 def drawable_fields(source: Snapshots) -> list[str]:
     """Those that follow from the velocity, and the stored ones."""
-    ordered = all(map(has_derivative, source.coordinates.values()))
+    ordered = all(map(has_derivative, source.coordinates.values())) and not source.mixes_units
     quantities = [name for name in QUANTITIES if ordered or name not in OF_GRADIENT]
     derived = [field for name in quantities for field in field_names(name, len(source.shape))]
     return list(dict.fromkeys([*(derived if _velocity(source) else []), *source.fields]))

@@ -60,6 +60,7 @@ class ForeignSnapshots(Snapshots):
             raise DataError(f"{path} has duplicate or missing times. Give each snapshot its own.")
         self._dataset, self.nan_marks_ghosts = dataset, "mask" not in dataset
         self.coordinates = {axis: np.asarray(dataset[axis], np.float64) for axis in axes}
+        self.counted_axes = [axis for axis in axes if axis not in dataset.coords]
         # A store that was derived from one of ours keeps its period while it keeps its times.
         inherited = dataset.attrs.get("lvmodes", {}).get("results", {})
         same_times = np.isin(self.times, inherited.get("times", self.times)).all()

@@ -34,10 +34,16 @@ class Snapshots(ABC):
     coordinates: dict[str, np.ndarray]
     fields: list[str]
     nan_marks_ghosts = False  # there is no mask
+    counted_axes: Sequence[str] = ()  # those without a coordinate, which count nodes
 
     @property
     def shape(self) -> Shape:
         return tuple(len(axis) for axis in self.coordinates.values())
+
+    @property
+    def mixes_units(self) -> bool:
+        """Whether some axes measure length while others count nodes."""
+        return 0 < len(self.counted_axes) < len(self.shape)
 
     @abstractmethod
     def read(self, field: str, region: Region = (), times: slice = ALL_TIMES) -> np.ndarray:
