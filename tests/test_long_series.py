@@ -9,6 +9,7 @@ from stores import digest, load, with_singular_values, write_matrix, write_snaps
 import lvmodes
 from lvmodes.modal.eigen import largest_eigenpairs
 from lvmodes.store.draft import Draft
+from lvmodes.store.opening import open_snapshots
 
 COUNT = 389  # three to a file, and two left for the last
 
@@ -88,3 +89,16 @@ def test_a_tolerance_finds_all_its_modes_among_thousands_of_snapshots(tmp_path, 
     values = np.r_[np.geomspace(1, 2e-3, rank), 5e-4]
     store = write_matrix(tmp_path / "a.zarr", with_singular_values(values, 2100, 120), (10, 6))
     assert lvmodes.pod(store).singular_values == pytest.approx(values[:-1], rel=1e-8)
+
+
+def test_snapshots_that_share_chunks_are_read_and_scored_one_by_one(tmp_path):
+    values = np.random.default_rng(0).normal(size=(2, 96, 96, 5 * 128 + 1)).astype("f4")
+    np.save(tmp_path / "a.npy", values)
+    store = lvmodes.import_(tmp_path / "a.npy").store
+    source = open_snapshots(store)
+    assert source.snapshots_per_chunk() == 2 and len(list(store.glob("u/c.*"))) == 161
+    assert np.array_equal(load(store)["u"], np.moveaxis(values[0], -1, 0))
+    for k in (0, 1, 6, 640):
+        assert np.array_equal(source.read("v", times=slice(k, k + 1))[0], values[1, ..., k])
+    modes = lvmodes.pod(store, rank=3)
+    assert lvmodes.reconstruct(modes).rrmse["all"] == pytest.approx(modes.rrmse["all"], rel=1e-6)

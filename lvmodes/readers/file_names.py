@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,19 +60,24 @@ def numeric_order(file: Path) -> list[str | int]:
 
 def names_of(files: Sequence[Path]) -> list[Name]:
     """Among names that differ only in their numbers, the step is the last number that varies."""
-    words = {file: _NUMBER.split(stem_of(file)) for file in files}
+    return list(_names_of(tuple(files)))
+
+
+@lru_cache(maxsize=2)  # each step of planning asks for those of one long series
+def _names_of(files: tuple[Path, ...]) -> list[Name]:
+    words = [_NUMBER.split(stem_of(file)) for file in files]
     groups: dict[tuple[str, ...], list[list[str]]] = {}
-    for parts in words.values():
+    for parts in words:
         groups.setdefault(tuple(parts[::2]), []).append(parts)
     places = {}
     for text, group in groups.items():
         numbers = range(1, len(group[0]), 2)
         places[text] = [0, *numbers, *(i for i in numbers if len({p[i] for p in group}) > 1)][-1]
     names = []
-    for file in files:
-        parts, place = words[file], places[tuple(words[file][::2])]
-        before, suffix = "".join(parts[:place]), file.name[len(stem_of(file)) :]
-        if suffix_of(file) in FLUENT_DATA:  # Fluent also counts the cases of a run: root-2-00100
+    for file, parts in zip(files, words, strict=True):
+        place = places[tuple(parts[::2])]
+        before, suffix = "".join(parts[:place]), file.name[sum(map(len, parts)) :]
+        if suffix.lower() in FLUENT_DATA:  # Fluent also counts the cases of a run: root-2-00100
             before = re.sub(r"(?<=-)\d+-$", "", before)
         run = f"{before}*{''.join(parts[place + 1 :])}{suffix}"
         names.append(Name(run, parts[place]) if place else Name(file.name, ""))

@@ -84,8 +84,8 @@ class Job:
             with draft.crew(scheduler, resources) as crew, threadpool_limits(resources.workers):
                 stream = SlabStream(source, self.fields, self._centring, resources, crew)
                 known = shared | {"split": self.split.counts, "time_is_step": source.time_is_step}
-                results = known | write(draft, stream)
-                return results | {"notes": results["notes"] + self._notes()}
+                results = write(draft, stream)
+                return known | results | {"notes": results["notes"] + self._notes()}
 
         return produce(path, request, stream_into, force=force, workers=resources.workers)
 

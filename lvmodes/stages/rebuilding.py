@@ -13,7 +13,7 @@ from lvmodes.progress import track
 from lvmodes.resources import Resources
 from lvmodes.stages.models import Centres, Model
 from lvmodes.store.snapshots import Snapshots
-from lvmodes.tiling import Shape
+from lvmodes.tiling import Shape, slab_shape, slabs
 
 # Of a snapshot: as read, its centre, its fluctuation, the reconstruction, and working copies.
 _COPIES = 8
@@ -73,9 +73,7 @@ class Rebuilder:
             values = self._decode(chronos, centre)
             sums = np.zeros((len(mask), 2, len(quantities)))
             for field, true, found in zip(fields, truth, values.swapaxes(0, 1), strict=True):
-                for index in range(len(mask)):
-                    column = quantities.index(quantity_of(field))
-                    sums[index, :, column] += _errors(found[index], true[index], mask[index])
+                sums[..., quantities.index(quantity_of(field))] += _errors(found, true, mask)
             rows = [[c, *s] for c, s in zip(chronos.tolist(), sums.tolist(), strict=True)]
             if sink:
                 for index, row in enumerate(rows):
@@ -139,13 +137,12 @@ class Rebuilder:
         return [rows[index] for index in range(count)]
 
 
-def _errors(found: np.ndarray, true: np.ndarray, mask: np.ndarray) -> tuple[float, float]:
-    """The squared error of one field over the whole grid, and at the ghost nodes alone."""
-    found, true, ghosts = found.ravel(), true.ravel(), ~mask.ravel()
-    whole = stray = 0.0
-    for start in range(0, len(found), _CACHED_VALUES):
-        run = slice(start, start + _CACHED_VALUES)
-        if (miss := found[run] - true[run]).any():
+def _errors(found: np.ndarray, true: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Of one field over (n, *space): the squared error on the whole grid and at ghosts, (n, 2)."""
+    found, true, mask = (values.reshape(len(mask), -1) for values in (found, true, mask))
+    sums = np.zeros((2, len(mask)))
+    for tile in slabs(mask.shape, slab_shape(mask.shape, _CACHED_VALUES)):
+        if (miss := found[tile] - true[tile]).any():
             miss = miss.astype(np.float64)
-            whole, stray = whole + miss @ miss, stray + (miss * ghosts[run]) @ miss
-    return whole, stray
+            sums[:, tile[0]] += np.vecdot(miss, miss), np.vecdot(miss * ~mask[tile], miss)
+    return sums.T

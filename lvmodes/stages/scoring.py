@@ -8,7 +8,6 @@ import numpy as np
 from lvmodes.errors import DataError
 from lvmodes.fields import quantity_of
 from lvmodes.modal.centring import Centring
-from lvmodes.modal.gram import column_blocks
 from lvmodes.modal.scores import Baselines, ErrorSums
 from lvmodes.modal.splits import Split
 from lvmodes.parallel import ordered_map
@@ -18,6 +17,7 @@ from lvmodes.store.snapshots import Snapshots
 from lvmodes.tiling import Region, slabs
 
 _BYTES_PER_VALUE = 32  # as read, and three float64 copies if the slab is one block
+_CACHED_VALUES, _FEWEST_COLUMNS = 1 << 17, 64
 
 
 def baselines_of(
@@ -29,12 +29,13 @@ def baselines_of(
     phase = Centring.by_phase(source.times, split.train, period) if split.train < count else None
     centrings = [mean, phase] if phase else [mean]
     slab = source.slab(max(budget.array_memory // (budget.workers * _BYTES_PER_VALUE * count), 1))
+    width = max(_CACHED_VALUES // count, _FEWEST_COLUMNS)
 
     def squares(task: tuple[str, Region]) -> np.ndarray:
         values = source.read(*task).reshape(count, -1)
         sums = np.zeros((1 + len(centrings), count))
-        for columns in column_blocks(values):
-            if (block := values[:, columns]).any():
+        for start in range(0, values.shape[1], width):
+            if (block := values[:, start : start + width]).any():
                 with np.errstate(invalid="ignore"):
                     rows = [block.astype(np.float64), *(c.rows(block)[:count] for c in centrings)]
                 sums += [np.vecdot(one, one) for one in rows]

@@ -20,7 +20,7 @@ ALL_TIMES = slice(None)
 # unless the slab over all time, which is what pod holds, would then grow past 64 MB.
 _CHUNK_NODES = (1024, 32768)
 _SLAB_VALUES = 16_000_000
-# Many small snapshots share files, since a file costs more than its few values.
+# Many small snapshots share files and chunks, since each costs more than its few values.
 _SHARD_NODES, _FEWEST_SHARDS = 1 << 18, 128
 
 
@@ -115,6 +115,9 @@ class OwnSnapshots(Snapshots):
         chunk = self._store["mask"].chunk[1:]
         return chunk if math.prod(chunk) <= most_nodes else slab_shape(chunk, most_nodes)
 
+    def snapshots_per_chunk(self) -> int:
+        return self._store["mask"].chunk[0]
+
     def fingerprint(self, workers: int) -> Fingerprint:
         return self._store.fingerprint(workers)
 
@@ -139,9 +142,11 @@ class SnapshotWriter:
         self._waiting: dict[int, dict[int, tuple[dict[str, np.ndarray], object]]] = {}
         write_axes(draft, times, coordinates)
         dims, space = ("time", *coordinates), tuple(len(axis) for axis in coordinates.values())
-        chunk = (1, *slab_shape(space, slab_nodes(len(times))))
+        slab = slab_shape(space, slab_nodes(len(times)))
         fitting = min(_SHARD_NODES // math.prod(space), len(times) // _FEWEST_SHARDS)
-        self.group_size = 1 if singly else max(fitting, 1)
+        most = 1 if singly else max(fitting, 1)
+        chunks = math.ceil(most / (_CHUNK_NODES[1] // math.prod(slab)))
+        chunk, self.group_size = (most // chunks, *slab), most - most % chunks
         shape, shard = (len(times), *space), (self.group_size, *space)
         dtypes = dict.fromkeys(fields, "float32") | {"mask": "bool"}
         self._arrays = {
