@@ -4,9 +4,11 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from gates import Gate
 from hypothesis import HealthCheck, settings
 
 from lvmodes.stopping import SIGNALS, stop_on_signals
@@ -37,9 +39,9 @@ class CommandLine:
         assert done.returncode == code, done.stderr
         return done
 
-    def start(self, *arguments, prefix=()):
+    def start(self, *arguments, prefix=(), program=("-m", "lvmodes")):
         """A running command, for a test to signal."""
-        command = [*prefix, sys.executable, "-m", "lvmodes", *map(str, arguments)]
+        command = [*prefix, sys.executable, *program, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
         return subprocess.Popen(command, cwd=self.folder, text=True, **pipes)
 
@@ -67,6 +69,19 @@ def handlers():
 @pytest.fixture
 def cli(tmp_path):
     return CommandLine(tmp_path)
+
+
+@pytest.fixture
+def gate_at(tmp_path_factory):
+    """Makes gates, and leaves no process waiting at them."""
+    with ExitStack() as stack:
+
+        def make(method, passes=0):
+            gate = Gate(tmp_path_factory.mktemp("gate"), method, passes)
+            stack.callback(gate.open)
+            return gate
+
+        yield make
 
 
 @pytest.fixture(scope="session")

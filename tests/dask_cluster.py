@@ -3,16 +3,11 @@
 import json
 import subprocess
 import sys
-import time
+
+from distributed import Client
+from gates import until
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
-
-
-def until(condition, seconds=120, pause=0.005):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(pause)
 
 
 class DaskCluster:
@@ -22,16 +17,42 @@ class DaskCluster:
         self.folder, self.file, self.workers = folder, folder / "scheduler.json", []
         self._worker_options = worker_options
         self.scheduler = self._start("scheduler", "--port", "0")
-        until(lambda: self.file.exists() and self.file.stat().st_size)
+        until(lambda: self.file.exists() and self.file.read_text().endswith("}"))
         self.address = json.loads(self.file.read_text())["address"]
-        for _ in range(workers):
-            self.add_worker()
+        self.add_workers(workers)
 
-    def add_worker(self, prefix=()):
+    def add_workers(self, count=1, prefix=()):
         options = ["--nthreads", "1", "--no-nanny", "--local-directory", self.folder]
-        self.workers.append(self._start("worker", *options, *self._worker_options, prefix=prefix))
-        registered = len(self.workers)
-        until(lambda: self._log().count("Registered to") >= registered)
+        names = [f"worker-{len(self.workers) + number}" for number in range(count)]
+        for name in names:
+            named = [*options, "--name", name, *self._worker_options]
+            self.workers.append(self._start("worker", *named, prefix=prefix))
+        self.await_status(names, "running", "paused")
+
+    def await_status(self, names, *statuses):
+        """Until the scheduler knows that each of these workers has one of `statuses`."""
+
+        def known():
+            workers = client.scheduler_info(n_workers=-1)["workers"].values()
+            return {worker["name"] for worker in workers if worker["status"] in statuses}
+
+        with self._client() as client:
+            until(lambda: known() >= set(names), pause=0.05)
+
+    def set_gate(self, gate):
+        with self._client() as client:
+            client.run(exec, gate.script.read_text(), {})
+
+    def await_rest(self):
+        """Until no worker runs a task, be it one that the scheduler has dropped."""
+        with self._client() as client:
+            until(
+                lambda: (
+                    not any(
+                        client.run(lambda dask_worker: len(dask_worker.active_threads)).values()
+                    )
+                )
+            )
 
     def __enter__(self):
         return self
@@ -47,5 +68,5 @@ class DaskCluster:
         with (self.folder / "log").open("a") as log:
             return subprocess.Popen([*prefix, *command], cwd=self.folder, stdout=log, stderr=log)
 
-    def _log(self):
-        return (self.folder / "log").read_text()
+    def _client(self):
+        return Client(self.address, set_as_default=False)

@@ -9,12 +9,15 @@ from pathlib import Path
 
 CLI = ["-m", "lvmodes"]
 _PAUSING = """
-import itertools, os, signal, torch, lvmodes.cli
+import itertools, os, signal, time, torch, lvmodes.cli
+from lvmodes.stopping import signalled
 from lvmodes.training.shares import Noise
 
 def pause(module, arguments, calls=itertools.count(1)):
     if isinstance(arguments[-1], Noise) and module.training and next(calls) == {}:
         os.kill(os.getpid(), signal.SIGSTOP)
+        while not signalled():  # another thread may take the signal, and be slow to pass it on
+            time.sleep(0.001)
 
 torch.nn.modules.module.register_module_forward_pre_hook(pause)
 lvmodes.cli.main()
@@ -22,7 +25,7 @@ lvmodes.cli.main()
 
 
 def pausing_cli(training_pass):
-    """The command line, which suspends itself at the start of that pass."""
+    """The command line, which suspends itself at the start of that pass to await a signal."""
     return ["-c", _PAUSING.format(training_pass)]
 
 
@@ -31,9 +34,13 @@ def wait_for_pause(process):
     assert state.si_code == os.CLD_STOPPED, process.communicate()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+@contextmanager
+def reserved_port():
+    """Linux gives it to no one else, and lets a server that names it listen there."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @contextmanager
@@ -41,9 +48,9 @@ def job_step(folder, *commands, **variables):
     """One task for each of `commands`, which are arguments to Python."""
     step = {"JOB_ID": 7, "STEP_ID": 0, "STEP_NUM_TASKS": len(commands), "STEP_NODELIST": "node1"}
     shared = {f"SLURM_{name}": str(value) for name, value in step.items()}
-    shared |= {"MASTER_PORT": str(free_port())} | variables
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with ExitStack() as stack:
+        shared |= {"MASTER_PORT": str(stack.enter_context(reserved_port()))} | variables
         tasks = []
         for rank, command in enumerate(commands):
             environment = os.environ | shared | {"SLURM_PROCID": str(rank)}

@@ -2,24 +2,27 @@
 
 import json
 import os
-import signal
+import time
 from pathlib import Path
 
+import dask
 import numpy as np
 import psutil
 import pytest
 import pyvista as pv
 import solver_files as write
-from dask_cluster import DaskCluster, until
+from dask_cluster import DaskCluster
 from distributed import LocalCluster
+from gates import JOURNAL, SNAPSHOT
 from meshes import box, with_flow, write_series
+from ranks import reserved_port
 from stores import digest, load, steps_done, write_snapshots
 from test_formats import FORMATS, GRID, moving_flow, written
 
 import lvmodes
+from lvmodes.store.draft import Draft
 
 FINE = ["--shape", "70,70,70"]
-SHORT_TIMEOUT = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=1s"
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +32,25 @@ def cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def own_cluster(tmp_path_factory):
-    with DaskCluster(tmp_path_factory.mktemp("dask"), workers=2) as running:
+def lone_worker(tmp_path_factory):
+    with DaskCluster(tmp_path_factory.mktemp("dask"), workers=1) as running:
         yield running
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """0.3 s for a worker. A short timeout would do that too, but fail a slow connection."""
+    monkeypatch.setattr("lvmodes.cluster._TIMEOUTS_FOR_WORKERS", 0.005)
+    with dask.config.set({"distributed.comm.timeouts.connect": "60s"}):
+        yield
+
+
+def held_midway(cli, cluster, gate, *call):
+    """The running command, once each live worker has come to `gate`."""
+    cluster.set_gate(gate)
+    job = cli.start(*call, "--scheduler", cluster.file)
+    gate.wait(job, processes=sum(worker.poll() is None for worker in cluster.workers))
+    return job
 
 
 def without(folder):
@@ -126,76 +145,84 @@ def test_a_fault_on_a_worker_is_the_usual_message(cli, cluster):
     assert "result_020.vtu: it is empty" in message
 
 
-def test_a_worker_killed_midway_changes_nothing(cli, own_cluster):
-    write_series(cli.folder / "run", range(1, 61))
-    job = cli.start("interpolate", "run", *FINE, "-o", "out.zarr", "--scheduler", own_cluster.file)
-    until(lambda: len(list(cli.folder.glob("out.zarr.partial/run-*/*.jsonl"))) == 2)
-    own_cluster.workers[0].kill()
-    assert steps_done(cli.folder / "out.zarr.partial") < 60
-    assert job.wait(120) == 0, job.stderr.read()
+def test_a_worker_killed_midway_changes_nothing(cli, tmp_path_factory, gate_at):
+    write_series(cli.folder / "run", range(1, 13))
+    with DaskCluster(tmp_path_factory.mktemp("dask"), workers=2) as cluster:
+
+        def lose(worker, output, *call):
+            gate = gate_at(JOURNAL, passes=1)
+            job = held_midway(cli, cluster, gate, *call, "-o", output)
+            worker.kill()
+            worker.wait()
+            assert steps_done(cli.folder / f"{output}.partial") == 2
+            gate.open()
+            assert job.wait(120) == 0, job.stderr.read()
+
+        lose(cluster.workers[0], "out.zarr", "interpolate", "run", *FINE)
+        cluster.add_workers()
+        lose(cluster.workers[1], "pod.zarr", "pod", "out.zarr")
     whole = lvmodes.interpolate(cli.folder / "run", shape=[70] * 3)
     assert digest(cli.folder / "out.zarr") == digest(whole.store)
-
-    own_cluster.add_worker()
-    job = cli.start("pod", "out.zarr", "-o", "pod.zarr", "--scheduler", own_cluster.file)
-    until(lambda: steps_done(cli.folder / "pod.zarr.partial"))
-    own_cluster.workers[1].kill()
-    assert job.wait(120) == 0, job.stderr.read()
     expected = load(lvmodes.pod(whole).store)["modes"]
     assert np.allclose(load(cli.folder / "pod.zarr")["modes"], expected, atol=1e-7)
 
 
-def test_workers_that_outlive_their_command_cannot_touch_the_next_run(cli, own_cluster):
-    write_series(cli.folder / "run", range(1, 41))
-    call = ["interpolate", "run", *FINE, "--resample", "1", "-o", "out.zarr"]
-    job = cli.start(*call, "--scheduler", own_cluster.file)
-    until(lambda: steps_done(cli.folder / "out.zarr.partial"))
-    for worker in own_cluster.workers:  # each is inside a batch of snapshots
-        worker.send_signal(signal.SIGSTOP)
+def test_workers_that_outlive_their_command_cannot_touch_the_next_run(
+    cli, cluster, gate_at, monkeypatch
+):
+    write_series(cli.folder / "run", range(1, 25))
+    call = ["interpolate", "run", "--shape", "20,20,20", "--resample", "1", "-o", "out.zarr"]
+    gate, finish = gate_at(SNAPSHOT, passes=1), Draft.finish
+    job = held_midway(cli, cluster, gate, *call)  # each is inside a batch of snapshots
     job.kill()
     job.wait()
-    other = cli.start(*call, "--velocity-scale", "2", "--force", "--workers", "1")
-    record = cli.folder / "out.zarr.partial/zarr.json"
-    first = {path.name for path in record.parent.glob("run-*")}
-    until(lambda: any(p.parent.name not in first for p in record.parent.glob("run-*/*.jsonl")))
-    until(lambda: steps_done(record.parent) > 20)
-    for worker in own_cluster.workers:
-        worker.send_signal(signal.SIGCONT)
-    assert other.wait(120) == 0, other.stderr.read()
-    clean = lvmodes.interpolate(cli.folder / "run", shape=[70] * 3, resample=1, velocity_scale=2)
+
+    def finish_after_the_old_workers(draft, results):
+        gate.open()
+        cluster.await_rest()
+        finish(draft, results)
+
+    options = {"shape": [20] * 3, "resample": 1, "velocity_scale": 2}
+    clean = lvmodes.interpolate(cli.folder / "run", **options)
+    monkeypatch.setattr(Draft, "finish", finish_after_the_old_workers)
+    lvmodes.interpolate(cli.folder / "run", cli.folder / "out.zarr", force=True, **options)
     assert load(cli.folder / "out.zarr").equals(load(clean.store))
 
 
-def test_a_lost_scheduler_is_reported_and_the_work_is_kept(cli, own_cluster):
-    write_series(cli.folder / "run", range(1, 61))
-    call = ["interpolate", "run", *FINE, "-o", "out.zarr"]
-    job = cli.start(*call, "--scheduler", own_cluster.file, prefix=["env", SHORT_TIMEOUT])
-    until(lambda: steps_done(cli.folder / "out.zarr.partial"))
-    own_cluster.scheduler.kill()
+def test_a_lost_scheduler_is_reported_and_the_work_is_kept(cli, lone_worker, gate_at):
+    write_series(cli.folder / "run")
+    call = ["interpolate", "run", "-o", "out.zarr"]
+    job = held_midway(cli, lone_worker, gate_at(SNAPSHOT, passes=1), *call)
+    lone_worker.scheduler.kill()
     log = job.communicate(timeout=120)[1]
     assert job.returncode == 1 and "scheduler has gone" in log and "Traceback" not in log
     assert steps_done(cli.folder / "out.zarr.partial")
     cli(*call)
 
 
-def test_a_missing_scheduler_is_named(cli, monkeypatch, tmp_path_factory):
-    monkeypatch.setenv(*SHORT_TIMEOUT.split("="))
-    random_flow(cli.folder / "flow.zarr", (3, 4, 4, 4))
+def test_a_missing_scheduler_is_named(cli, monkeypatch, tmp_path_factory, impatient):
+    store = random_flow(cli.folder / "flow.zarr", (3, 4, 4, 4))
     (cli.folder / "notes.txt").write_text("hello")
-    with DaskCluster(tmp_path_factory.mktemp("dask"), workers=0) as idle:
-        log = cli("pod", "flow.zarr", "--scheduler", idle.file, code=1).stderr
-    assert "has had no worker" in log
-    assert idle.address in cli.error("pod", "flow.zarr", "--scheduler", idle.file)
+    with (
+        DaskCluster(tmp_path_factory.mktemp("dask"), workers=0) as idle,
+        pytest.raises(lvmodes.ResourceError, match=r"has had no worker for 0\.3 s"),
+    ):
+        lvmodes.pod(store, scheduler=idle.file)
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "0.2s")
+    with reserved_port() as port:  # another test's server may take that of `idle`
+        address = f"tcp://127.0.0.1:{port}"
+        idle.file.write_text(idle.file.read_text().replace(idle.address, address))
+        assert address in cli.error("pod", "flow.zarr", "--scheduler", idle.file)
     assert "no file lost.json" in cli.error("pod", "flow.zarr", "--scheduler", "lost.json", code=2)
     assert "names no" in cli.error("pod", "flow.zarr", "--scheduler", "notes.txt", code=2)
 
 
-def test_workers_that_pause_for_good_are_reported(cli, monkeypatch, tmp_path_factory):
-    random_flow(cli.folder / "flow.zarr", (3, 4, 4, 4))
+def test_workers_that_pause_for_good_are_reported(tmp_path, tmp_path_factory, impatient):
+    store = random_flow(tmp_path / "flow.zarr", (3, 4, 4, 4))
     with DaskCluster(tmp_path_factory.mktemp("dask"), 1, "--memory-limit", "50MB") as starved:
-        monkeypatch.setenv(*SHORT_TIMEOUT.split("="))
-        log = cli("pod", "flow.zarr", "--scheduler", starved.file, code=1).stderr
-    assert "their memory is nearly full" in log
+        starved.await_status(["worker-0"], "paused")
+        with pytest.raises(lvmodes.ResourceError, match="their memory is nearly full"):
+            lvmodes.pod(store, scheduler=starved.file)
 
 
 def test_a_cluster_of_threads_in_the_callers_process_serves_too(tmp_path):
@@ -210,18 +237,17 @@ def test_a_cluster_of_threads_in_the_callers_process_serves_too(tmp_path):
 def test_a_worker_without_the_file_system_is_named(cli, tmp_path_factory):
     random_flow(cli.folder / "flow.zarr", (3, 4, 4, 4))
     with DaskCluster(tmp_path_factory.mktemp("dask"), workers=0) as blind:
-        blind.add_worker(without(cli.folder))
+        blind.add_workers(prefix=without(cli.folder))
         assert "cannot see" in cli.error("pod", "flow.zarr", "--scheduler", blind.file)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give the worker its own mounts")
-def test_such_a_worker_that_joins_late_costs_no_progress(cli, own_cluster):
-    write_series(cli.folder / "run", range(1, 61))
-    job = cli.start("interpolate", "run", *FINE, "-o", "out.zarr", "--scheduler", own_cluster.file)
-    until(lambda: steps_done(cli.folder / "out.zarr.partial"))
-    for worker in own_cluster.workers:
-        worker.kill()
-    own_cluster.add_worker(without(cli.folder))
+def test_such_a_worker_that_joins_late_costs_no_progress(cli, lone_worker, gate_at):
+    write_series(cli.folder / "run")
+    gate = gate_at(SNAPSHOT, passes=1)
+    job = held_midway(cli, lone_worker, gate, "interpolate", "run", "-o", "out.zarr")
+    lone_worker.workers[0].kill()
+    lone_worker.add_workers(prefix=without(cli.folder))
     assert job.wait(120) == 1 and "cannot see" in job.stderr.read()
     assert steps_done(cli.folder / "out.zarr.partial")
 
@@ -234,4 +260,5 @@ def test_without_a_scheduler_no_socket_is_opened(cli):
         while job.poll() is None:
             assert not process.net_connections("inet")
             looks += 1
+            time.sleep(0.001)
         assert job.returncode == 0 and looks > 1

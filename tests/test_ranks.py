@@ -11,11 +11,11 @@ import pytest
 import rank_calls
 from ranks import (
     CLI,
-    free_port,
     job_step,
     listening_addresses,
     outcomes,
     pausing_cli,
+    reserved_port,
     wait_for_pause,
 )
 from stores import load, write_snapshots
@@ -99,17 +99,18 @@ def test_a_caller_may_bring_a_process_group_or_stay_alone(folder, found):
 
 
 def test_torchrun_needs_no_further_flags(folder, unbroken):
-    launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    command = [sys.executable, "-m", "torch.distributed.run", *launch, *CLI, "ae-train", "-"]
-    done = subprocess.run(
-        [*command, *TRAIN[2:], "-o", "torchrun.zarr"],
-        cwd=folder,
-        env=os.environ | STEP,
-        input="pulse.zarr",
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
+    with reserved_port() as port:
+        launch = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+        command = [sys.executable, "-m", "torch.distributed.run", *launch, *CLI, "ae-train", "-"]
+        done = subprocess.run(
+            [*command, *TRAIN[2:], "-o", "torchrun.zarr"],
+            cwd=folder,
+            env=os.environ | STEP,
+            input="pulse.zarr",
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
     assert done.returncode == 0 and done.stdout == "torchrun.zarr\n", done.stderr
     assert done.stderr.count("2 ranks share") == done.stderr.count("live modes") == 1
     assert_equal_to_rounding(unbroken, folder / "torchrun.zarr")

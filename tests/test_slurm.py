@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import SHARED_DATA
-from dask_cluster import until
+from gates import SNAPSHOT, TRAINING_STEP, until
 from meshes import write_series
 from stores import digest, load, steps_done
 from waves import write_pulse
@@ -56,20 +56,24 @@ class Slurm:
         return dict(word.split("=", 1) for word in words if "=" in word)
 
     def finish(self, job, state="COMPLETED"):
-        until(lambda: not self("squeue", "-h", "-j", job), seconds=300, pause=0.3)
+        until(lambda: not self("squeue", "-h", "-j", job), seconds=300, pause=0.1)
         assert self.facts(job)["JobState"] == state, self.logs()
 
-    def warn_and_restart(self, job, *scancel_options):
-        """What happens near the time limit, without the wait for it and for the requeue."""
+    def warn(self, job, *scancel_options):
+        """What happens near the time limit, without the wait for it."""
         self("scancel", "--signal=USR1", *scancel_options, job)
-        until(lambda: self.facts(job)["JobState"] == "PENDING", pause=0.3)
+        until(lambda: self.facts(job)["JobState"] not in ("RUNNING", "COMPLETING"), pause=0.1)
+        assert self.facts(job)["JobState"] == "PENDING", self.logs()
+
+    def restart(self, job):
+        """Without the two minutes that SLURM lets pass."""
         self("scontrol", "update", f"JobId={job}", "StartTime=now")
 
-    def slow_down(self, program):
-        """Make `program` wait before it starts, as on a busy file system."""
+    def replace(self, program, commands):
+        """Jobs that start `program` run these shell commands."""
         script = self._folder / "bin" / program
-        script.parent.mkdir()
-        script.write_text(f'#!/bin/sh\nsleep 1\nexec {shutil.which(program)} "$@"\n')
+        script.parent.mkdir(exist_ok=True)
+        script.write_text(f"#!/bin/sh\n{commands}\n")
         script.chmod(0o755)
 
     def logs(self):
@@ -122,47 +126,62 @@ def test_a_sweep_over_an_array_gives_the_table_of_one_call(slurm, tmp_path):
     assert found == pytest.approx([row.rrmse["test"] for row in alone.rows], rel=1e-6)
 
 
-def test_a_stage_near_its_time_limit_queues_again_and_resumes(slurm, tmp_path):
-    write_series(tmp_path / "run", range(1, 101))
-    call = ["interpolate", "run", "--shape", "90,90,90", "-o", "out.zarr"]
+def test_a_stage_near_its_time_limit_queues_again_and_resumes(slurm, tmp_path, gate_at):
+    write_series(tmp_path / "run", range(1, 9))
+    call = ["interpolate", "run", "--shape", "20,20,20", "-o", "out.zarr"]
+    gate = gate_at(SNAPSHOT, passes=2)
+    slurm.replace("lvmodes", f'exec {gate.script} "$@"')
     job = slurm.submit(*SMALL, SCRIPTS / "stage.sbatch", *call)
-    until(lambda: steps_done(tmp_path / "out.zarr.partial"))
+    gate.wait()
     first = (tmp_path / "out.zarr.partial/u/c.0.0.0.0").stat().st_mtime_ns
-    slurm.warn_and_restart(job)
+    slurm.warn(job)
+    gate.open()
+    slurm.restart(job)
     slurm.finish(job)
     assert "Stopped by SIGUSR1" in slurm.logs() and slurm.facts(job)["Restarts"] == "1"
     assert (tmp_path / "out.zarr/u/c.0.0.0.0").stat().st_mtime_ns == first
-    whole = lvmodes.interpolate(tmp_path / "run", shape=[90] * 3)
+    whole = lvmodes.interpolate(tmp_path / "run", shape=[20] * 3)
     assert digest(tmp_path / "out.zarr") == digest(whole.store)
 
 
-def test_training_on_two_ranks_survives_a_requeue(slurm, tmp_path):
+def test_training_on_two_ranks_survives_a_requeue(slurm, tmp_path, gate_at):
     store = write_pulse(tmp_path / "pulse.zarr")
-    call = ["ae-train", store.name, "--arch=vae", "--rank=2", "--epochs=60", "--precision=float32"]
-    unbroken = slurm.submit(*TWO_RANKS, SCRIPTS / "train.sbatch", *call, "-o", "unbroken.zarr")
-    slurm.finish(unbroken)
+    call = ["ae-train", store.name, "--arch=vae", "--rank=2", "--epochs=8", "--precision=float32"]
+    gate = gate_at(TRAINING_STEP, passes=3)
+    slurm.replace("lvmodes", f'exec {gate.script} "$@"')
     job = slurm.submit(*TWO_RANKS, SCRIPTS / "train.sbatch", *call, "-o", "out.zarr")
-    until((tmp_path / "out.zarr.partial").exists)
-    slurm.warn_and_restart(job)
+    gate.wait(processes=2)
+    slurm.warn(job)
+    assert any(tmp_path.glob("out.zarr.partial/*/training.npz"))
+    gate.open()
+    unbroken = slurm.submit(*TWO_RANKS, SCRIPTS / "train.sbatch", *call, "-o", "unbroken.zarr")
+    slurm.restart(job)
+    slurm.finish(unbroken)
     slurm.finish(job)
     assert slurm.facts(job)["Restarts"] == "1" and slurm.logs().count("\nout.zarr\n") == 1
     assert "2 ranks" in slurm.logs()
     assert digest(tmp_path / "out.zarr") == digest(tmp_path / "unbroken.zarr")
 
 
-def test_the_dask_job_speaks_tls_and_resumes(slurm, tmp_path):
-    write_series(tmp_path / "run", range(1, 101))
-    call = ["run", "--shape", "90,90,90", "-o", "out.zarr"]
-    slurm.slow_down("rm")  # an early requeue would kill it, and leave the job's key behind
-    job = slurm.submit(*TWO_WORKERS, SCRIPTS / "dask.sbatch", *call, INTERFACE="lo")
-    until(lambda: steps_done(tmp_path / "out.zarr.partial"))
+def test_the_dask_job_speaks_tls_and_resumes(slurm, tmp_path, gate_at):
+    write_series(tmp_path / "run", range(1, 13))
+    call = ["run", "--shape", "40,40,40", "-o", "out.zarr"]
+    # An early requeue would kill a slow rm, and leave the job's key behind.
+    slurm.replace("rm", f'sleep 1; exec {shutil.which("rm")} "$@"')
+    gate = gate_at(SNAPSHOT, passes=1)
+    variables = {"INTERFACE": "lo", "DASK_DISTRIBUTED__WORKER__PRELOAD": f"['{gate.script}']"}
+    job = slurm.submit(*TWO_WORKERS, SCRIPTS / "dask.sbatch", *call, **variables)
+    gate.wait()
     (scheduler,) = tmp_path.glob(".dask-*/scheduler.json")
     assert scheduler.parent.stat().st_mode & 0o077 == 0 and '"tls://' in scheduler.read_text()
-    slurm.warn_and_restart(job, "--batch")
+    slurm.warn(job, "--batch")
+    assert steps_done(tmp_path / "out.zarr.partial")
+    gate.open()
+    slurm.restart(job)
     slurm.finish(job)
     assert "Dask workers: 2" in slurm.logs() and "Stopped by SIGUSR1" in slurm.logs()
     assert not list(tmp_path.glob(".dask-*"))
-    whole = lvmodes.interpolate(tmp_path / "run", shape=[90] * 3)
+    whole = lvmodes.interpolate(tmp_path / "run", shape=[40] * 3)
     assert digest(tmp_path / "out.zarr") == digest(whole.store)
     expected = load(lvmodes.pod(whole).store)["modes"]
     assert np.allclose(load(tmp_path / "out.pod.zarr")["modes"], expected, atol=1e-7)

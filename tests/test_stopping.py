@@ -13,7 +13,8 @@ from functools import partial
 import forked
 import numpy as np
 import pytest
-from dask_cluster import until
+from forked import finished
+from gates import JOURNAL, until
 from meshes import write_series
 from stores import digest, load, steps_done
 from workloads import WRITERS, write_inputs
@@ -25,6 +26,7 @@ from lvmodes.store.draft import Draft
 from lvmodes.store.group import Store, own_record
 
 KILLS = 20
+SLAB = "lvmodes.stages.streaming:SlabStream._products"
 POLITE = [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT]
 
 
@@ -34,11 +36,6 @@ def started(folder, arguments, output):
     lock = output.with_name(f".{output.name}.lock")
     until(lambda: lock.exists() or not job.is_alive(), pause=0.001)
     return job
-
-
-def finished(job):
-    job.join(120)
-    return job.exitcode
 
 
 def accepted(path):
@@ -116,11 +113,11 @@ def test_a_killed_export_or_report_leaves_no_part_of_a_file(inputs, tmp_path, co
     assert (output.read_bytes(), listing(tmp_path)) == (whole, [name])
 
 
-def test_a_replaced_store_stays_whole_until_the_new_one_is(inputs, tmp_path):
-    output = tmp_path / "out.zarr"
+def test_a_replaced_store_stays_whole_until_the_new_one_is(inputs, tmp_path, gate_at):
+    output, gate = tmp_path / "out.zarr", gate_at(JOURNAL, passes=1)
     old = digest(lvmodes.derive(inputs / "large.zarr", output, fields="speed").store)
-    job = started(inputs, [*WRITERS["derive"], "--force"], output)
-    until(lambda: steps_done(tmp_path / "out.zarr.partial"), pause=0.001)
+    job = forked.start(inputs, [*WRITERS["derive"], "--force", "-o", output], gate)
+    until(lambda: steps_done(tmp_path / "out.zarr.partial"))
     job.kill()
     assert finished(job) == -9 and accepted(output) == old
     assert finished(started(inputs, [*WRITERS["derive"], "--force"], output)) == 0
@@ -136,17 +133,21 @@ def test_a_draft_that_was_whole_is_only_moved_into_place(inputs, tmp_path):
     assert (output / "speed/c.0.0.0.0").stat().st_mtime_ns == written and not draft.exists()
 
 
-def test_pod_saves_its_sums_on_a_signal_and_resumes_with_other_memory(cli, inputs):
+def test_pod_saves_its_sums_on_a_signal_and_resumes_with_other_memory(cli, inputs, gate_at):
     call = ["pod", inputs / "large.zarr", "--rank=8", "--workers=1"]
     whole = cli.json(*call, "-o", "whole.zarr")
-    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB")  # hundreds of slabs
-    until(lambda: list(cli.folder.glob("out.zarr.partial/run-*")))
-    time.sleep(0.05)
+    gate = gate_at(SLAB, passes=3)
+    job = cli.start(
+        *call, "-o", "out.zarr", "--memory=1MB", program=[gate.script]
+    )  # hundreds of slabs
+    gate.wait(job)
     job.terminate()
     assert job.wait(60) == 143 and "Stopped by SIGTERM" in job.stderr.read()
-    assert list(cli.folder.glob("out.zarr.partial/run-*/moments.npz"))
-    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB")
-    until(lambda: steps_done(cli.folder / "out.zarr.partial"))
+    with np.load(*cli.folder.glob("out.zarr.partial/run-*/moments.npz")) as saved:
+        assert saved["slabs"] == 3
+    gate = gate_at(JOURNAL, passes=1)
+    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB", program=[gate.script])
+    gate.wait(job)
     job.kill()
     job.wait()
     resumed = cli.json(*call, "-o", "out.zarr")
@@ -155,9 +156,15 @@ def test_pod_saves_its_sums_on_a_signal_and_resumes_with_other_memory(cli, input
     assert digest(cli.folder / "out.zarr") == digest(cli.folder / "whole.zarr")
 
 
-def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(inputs, tmp_path):
-    output = tmp_path / "out.zarr"
-    first, *others = (started(inputs, WRITERS["derive"], output) for _ in range(4))
+def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(
+    inputs, tmp_path, tmp_path_factory, gate_at
+):
+    output, log = tmp_path / "out.zarr", tmp_path_factory.mktemp("log") / "log"
+    call, gate = [*WRITERS["derive"], "-o", output], gate_at(JOURNAL, passes=1)
+    first = forked.start(inputs, call, gate, log)
+    gate.wait()
+    others = [forked.start(inputs, call, log=log) for _ in range(3)]
+    until(lambda: log.read_text().count("Waiting for another command") == 3)
     first.kill()
     assert [finished(job) for job in others] == [0, 0, 0]
     assert [path.name for path in tmp_path.iterdir()] == [output.name]
@@ -220,9 +227,10 @@ def test_a_signal_that_arrives_in_a_finaliser_stops_the_command():
     assert (done.returncode, done.stderr.count("\n")) == (138, 1)
 
 
-def test_ctrl_c_keeps_its_code_when_it_has_ended_the_reader_of_the_log(cli, inputs):
-    job = cli.start("pod", inputs / "large.zarr", "-o", "out.zarr", "--memory=1MB")
-    until(lambda: list(cli.folder.glob("out.zarr.partial/run-*")))
+def test_ctrl_c_keeps_its_code_when_it_has_ended_the_reader_of_the_log(cli, inputs, gate_at):
+    gate = gate_at(SLAB)
+    job = cli.start("pod", inputs / "large.zarr", "-o", "out.zarr", program=[gate.script])
+    gate.wait(job)
     job.stderr.close()
     job.send_signal(signal.SIGINT)
     assert job.wait(60) == 130
