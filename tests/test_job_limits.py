@@ -1,5 +1,6 @@
 """What a cluster does to a job: full and read-only disks, damaged files, and a small grant."""
 
+import json
 import os
 import shlex
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import forked
 import psutil
 import pytest
 from stores import digest
@@ -38,22 +40,45 @@ def read_only(*folders):
     return "".join(f"mount --bind -o ro {shlex.quote(str(f))}{{,}}\n" for f in folders)
 
 
+@pytest.fixture
+def shell():
+    """It has mounts of its own, and waits for commands."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["unshare", "-m", "sh", "-e"], text=True, **pipes) as process:
+        yield process
+
+
+def tell(shell, command):
+    """The words that `command` prints."""
+    print(f"words=$({command}); echo $words", file=shell.stdin, flush=True)
+    line = shell.stdout.readline()
+    assert line, command
+    return line.split()
+
+
 @needs_mounts
 @pytest.mark.parametrize("command", WRITERS)
-def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(inputs, tmp_path, command):
-    call = f"{LVMODES} {shlex.join(WRITERS[command])} -o {tmp_path}/out.zarr"
+def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(
+    inputs, tmp_path, shell, command
+):
+    disk, log = tmp_path / "disk", tmp_path / "log"
+    output = disk / "out.zarr"
+
+    def run(*call, code=0):
+        log.write_text("")
+        ended = forked.finished(forked.start(inputs, call, log=log, mounts_of=shell.pid))
+        assert ended == code and "Traceback" not in log.read_text(), log.read_text()
+        return log.read_text()
+
     # A quota of files cannot be foreseen, so the disk fills in the middle of the work.
-    script = f"""
-        mount -t tmpfs -o nr_inodes=14 none {tmp_path}
-        {call} || echo "code $?"
-        ls {tmp_path}
-        mount -o remount,nr_inodes=9999 {tmp_path}
-        {call}
-        {LVMODES} inspect --verify {tmp_path}/out.zarr
-    """
-    done = with_own_mounts(script, inputs)
-    assert done.stdout.splitlines()[:3] == ["code 1", "out.zarr.partial", f"{tmp_path}/out.zarr"]
-    assert "out.zarr cannot be written: no space left on device" in done.stderr
+    tell(shell, f"mkdir {disk}; mount -t tmpfs -o nr_inodes=14 none {disk}")
+    failed = run(*WRITERS[command], "-o", output, code=1)
+    assert "out.zarr cannot be written: no space left on device" in failed
+    assert str(output) not in failed.splitlines()
+    assert tell(shell, f"ls {disk}") == ["out.zarr.partial"]
+    tell(shell, f"mount -o remount,nr_inodes=9999 {disk}")
+    assert str(output) in run(*WRITERS[command], "-o", output).splitlines()
+    run("inspect", "--verify", output)
 
 
 @needs_mounts
@@ -128,18 +153,40 @@ def test_every_stage_catches_a_damaged_chunk(inputs, tmp_path, damage):
     assert {path.name for path in tmp_path.iterdir()} == {data.name, modes.name}
 
 
+# The command line, which notes the size of its pools and the threads that libraries have started.
+COUNTING_THREADS = """
+import atexit, json, os, threading, lvmodes.cli
+from concurrent.futures import ThreadPoolExecutor as Pool
+
+sizes, pythons, submit, start = {1}, {os.getpid()}, Pool.submit, threading.Thread.start
+Pool.submit = lambda pool, *task: sizes.add(pool._max_workers) or submit(pool, *task)
+threading.Thread.start = lambda thread: start(thread) or pythons.add(thread.native_id)
+
+@atexit.register
+def note():
+    others = set(map(int, os.listdir("/proc/self/task"))) - pythons
+    with open("threads.json", "w") as file:
+        json.dump({"largest pool": max(sizes), "of libraries": len(others)}, file)
+
+lvmodes.cli.main()
+"""
+
+
 @pytest.mark.parametrize("command", WRITERS)
 def test_a_job_keeps_to_the_cores_and_the_memory_that_slurm_granted(cli, inputs, command):
     grant = 900 if command.endswith("train") else 400
     name, source, *options = WRITERS[command]
     slurm = ["env", "SLURM_JOB_ID=1", "SLURM_CPUS_PER_TASK=1", f"SLURM_MEM_PER_NODE={grant}"]
-    job = cli.start(name, inputs / source, *options, "-o", "out.zarr", prefix=slurm)
+    call = [name, inputs / source, *options, "-o", "out.zarr"]
+    job = cli.start(*call, prefix=slurm, program=["-c", COUNTING_THREADS])
     process, busy, peak = psutil.Process(job.pid), [], 0
     while not os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
         states = [stat.rpartition(") ")[2][:1] for stat in thread_stats(job.pid)]
         busy.append(states.count("R"))
         peak = max(peak, process.memory_info().rss)
-    assert job.wait() == 0 and 0 < peak < grant * 2**20
+    assert job.wait() == 0 and 0 < peak < grant * 2**20, job.stderr.read()
+    threads = json.loads((cli.folder / "threads.json").read_text())
+    assert threads == {"largest pool": 1, "of libraries": 0}
     # A thread that hands over to another overlaps with it for a moment.
     assert sum(count > 1 for count in busy) < 0.1 * len(busy)
 
