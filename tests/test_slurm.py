@@ -187,6 +187,14 @@ def test_the_dask_job_speaks_tls_and_resumes(slurm, tmp_path, gate_at):
     assert np.allclose(load(tmp_path / "out.pod.zarr")["modes"], expected, atol=1e-7)
 
 
+def test_a_dask_job_that_is_warned_before_its_workers_come_queues_again(slurm, tmp_path):
+    slurm.replace("dask", "touch starting-$1; exec sleep 600")
+    job = slurm.submit(*TWO_WORKERS, SCRIPTS / "dask.sbatch", "run", INTERFACE="lo")
+    until((tmp_path / "starting-worker").exists)
+    slurm.warn(job, "--batch")
+    assert not list(tmp_path.glob(".dask-*"))
+
+
 def test_a_dask_job_that_fails_says_why_and_does_not_queue_again(slurm, tmp_path):
     job = slurm.submit(*TWO_WORKERS, SCRIPTS / "dask.sbatch", "absent", INTERFACE="lo")
     slurm.finish(job, "FAILED")

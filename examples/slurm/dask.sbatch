@@ -17,14 +17,17 @@ set -euo pipefail
 # Whoever can reach a Dask port can run code as you. So each end must show this job's own
 # certificate, which lies in a folder that only you can read.
 private=$(mktemp -d "$PWD/.dask-XXXXXX")
+warned=0
 finish() {
     local code=$?
+    trap '' USR1
     kill $(jobs -p) 2> /dev/null || true
     rm -rf "$private"
     # Last, since a requeue kills whatever this job still runs.
-    if ((code == 138)); then scontrol requeue "$SLURM_JOB_ID"; fi
+    if ((warned && code)); then scontrol requeue "$SLURM_JOB_ID"; fi
 }
 trap finish EXIT
+trap 'warned=1; exit 138' USR1
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 30 \
     -subj /CN=lvmodes -keyout "$private/key.pem" -out "$private/cert.pem" 2> /dev/null
 export DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True
@@ -46,13 +49,14 @@ if [[ -v INTERFACE ]]; then common+=(--interface "$INTERFACE"); fi
 dask scheduler "${common[@]}" --port 0 &
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --kill-on-bad-exit=0 --wait=0 \
     dask worker "${common[@]}" --no-nanny --nthreads "$SLURM_CPUS_PER_TASK" --memory-limit "$memory" &
-# lvmodes sizes its tasks for the workers that it finds.
+# lvmodes sizes its tasks for the workers that it finds. The shell takes a signal only in `wait`.
 timeout 600 python -c 'import sys, distributed
 distributed.Client(scheduler_file=sys.argv[1]).wait_for_workers(int(sys.argv[2]))' \
-    "$scheduler" "$SLURM_NTASKS"
+    "$scheduler" "$SLURM_NTASKS" &
+wait $!
 
-# In the background, so that the shell can pass the signal on. It ends the first wait, and the
-# second lets lvmodes save its progress while the workers still run.
+# From here on the shell passes the signal on. It ends the first wait, and the second lets lvmodes
+# save its progress while the workers still run.
 lvmodes interpolate "$@" --scheduler "$scheduler" | lvmodes pod - --scheduler "$scheduler" &
-trap 'kill -USR1 %% || true' USR1
+trap 'warned=1; kill -USR1 %% || true' USR1
 wait $! || wait $!
