@@ -8,13 +8,14 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker
+from distributed.comm.core import CommClosedError
 from threadpoolctl import threadpool_limits
 
 from lvmodes import __version__
@@ -23,6 +24,7 @@ from lvmodes.errors import ResourceError, UsageError
 from lvmodes.parallel import Crew, Item, Memo, Value, map_threads
 from lvmodes.progress import remark
 from lvmodes.resources import Resources, format_size
+from lvmodes.stopping import Stopped
 
 _POLL_SECONDS = 0.1
 _CHECK_SECONDS = 2
@@ -39,12 +41,31 @@ _maps: Memo[Memo[Any]] = Memo(_MOST_CLIENTS)
 @contextmanager
 def joined(scheduler: str, files: Sequence[Path]) -> Iterator[Crew]:
     with _connected(scheduler) as client:
-        _await_workers(client)
         check = _check_of_workers([str(file.absolute()) for file in files])
-        for fault in filter(None, client.run(check, on_error="ignore").values()):
-            raise ResourceError(fault)
-        yield _Cluster(client, check)
-        client.run(_forget, client.id, on_error="ignore")
+        with _loss_explained(client):
+            _await_workers(client)
+            for fault in filter(None, client.run(check, on_error="ignore").values()):
+                raise ResourceError(fault)
+            cluster = _Cluster(client, check)
+        yield cluster
+        with suppress(ResourceError), _loss_explained(client):  # the work is done
+            client.run(_forget, client.id, on_error="ignore")
+
+
+@contextmanager
+def _loss_explained(client: Client) -> Iterator[None]:
+    """Without its scheduler, a client fails in many ways, and may not yet know why."""
+    try:
+        yield
+    except (Stopped, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        connected = client.status == "running" and client.scheduler_comm is not None
+        if connected and not isinstance(error, CommClosedError):
+            raise
+        raise ResourceError(
+            "The Dask scheduler has gone. Start it again, and rerun the command to resume."
+        ) from None
 
 
 class _Cluster(Crew):
@@ -68,14 +89,17 @@ class _Cluster(Crew):
         packed = io.BytesIO()
         for part in (self._check, (function, items)):
             _Packer(packed, workers).dump(part)
-        # As a task and not as scattered data, so that it outlives the worker that holds it.
-        parcel = client.submit(bytes, packed.getvalue(), key=f"parcel-{name}")
         numbers = range(len(items))
         keys = [(name, number) for number in numbers]
-        facts = {"owner": client.id, "name": name, "parcel": parcel, "slots": workers}
-        futures = client.map(_run, numbers, key=keys, **facts)[::-1]
+        with _loss_explained(client):
+            # As a task and not as scattered data, so that it outlives the worker that holds it.
+            parcel = client.submit(bytes, packed.getvalue(), key=f"parcel-{name}")
+            facts = {"owner": client.id, "name": name, "parcel": parcel, "slots": workers}
+            futures = client.map(_run, numbers, key=keys, **facts)[::-1]
         while futures:
-            yield self._result(futures.pop())
+            with _loss_explained(client):
+                value = self._result(futures.pop())
+            yield value
 
     def _result(self, future: Future) -> Any:
         try:
@@ -89,12 +113,6 @@ class _Cluster(Crew):
             raise ResourceError(
                 "Several Dask workers died on the same task, most likely out of memory. Give each "
                 "more memory or fewer threads, and rerun the command to resume."
-            ) from None
-        except BaseException:
-            if self._client.status == "running" and self._client.scheduler_comm is not None:
-                raise
-            raise ResourceError(
-                "The Dask scheduler has gone. Start it again, and rerun the command to resume."
             ) from None
 
 
@@ -152,8 +170,8 @@ def _connected(scheduler: str) -> Client:
     address, file = scheduler, Path(scheduler)
     is_address = "://" in scheduler or scheduler.rpartition(":")[2].isdigit()
     if file.exists() or not is_address:
-        # A job script starts the scheduler just before us, and Dask does not write in one step.
-        if not _came_true(lambda: file.is_file() and file.stat().st_size, _timeout()):
+        # A job script starts the scheduler just before us.
+        if not _came_true(lambda: _is_written(file), _timeout()) and not file.is_file():
             raise UsageError(
                 f"--scheduler takes an address such as tls://node1:8786, or a scheduler file, "
                 f"and no file {scheduler} has appeared within {_timeout():g} s."
@@ -172,6 +190,16 @@ def _connected(scheduler: str) -> Client:
             f"Cannot join a Dask scheduler at {address}: {error.__cause__ or error}. Check that "
             "it runs, and that Dask's settings name its TLS certificates."
         ) from None
+
+
+def _is_written(file: Path) -> bool:
+    """Dask does not write in one step, so the start of a JSON object is not enough."""
+    text = file.read_bytes() if file.is_file() else b""
+    try:
+        json.loads(text)
+    except ValueError:
+        return text[:1] not in (b"", b"{")
+    return True
 
 
 def _await_workers(client: Client) -> None:

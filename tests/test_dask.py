@@ -13,13 +13,14 @@ import pyvista as pv
 import solver_files as write
 from dask_cluster import DaskCluster
 from distributed import LocalCluster
-from gates import JOURNAL, SNAPSHOT
+from gates import JOURNAL, SNAPSHOT, until
 from meshes import box, with_flow, write_series
 from ranks import reserved_port
 from stores import digest, load, steps_done, write_snapshots
 from test_formats import FORMATS, GRID, moving_flow, written
 
 import lvmodes
+from lvmodes.cluster import joined
 from lvmodes.store.draft import Draft
 
 FINE = ["--shape", "70,70,70"]
@@ -198,6 +199,31 @@ def test_a_lost_scheduler_is_reported_and_the_work_is_kept(cli, lone_worker, gat
     assert job.returncode == 1 and "scheduler has gone" in log and "Traceback" not in log
     assert steps_done(cli.folder / "out.zarr.partial")
     cli(*call)
+
+
+def test_a_scheduler_lost_between_maps_fails_the_next_but_not_finished_work(lone_worker):
+    with joined(lone_worker.address, []) as crew:
+        assert list(crew.map(abs, [-1], 1)) == [1]
+        crew._client._timeout = 0.1  # for its attempts to connect again
+        lone_worker.scheduler.kill()
+        until(lambda: crew._client.status == "closed")
+        with pytest.raises(lvmodes.ResourceError, match="scheduler has gone"):
+            list(crew.map(abs, [-1], 1))
+
+
+def test_a_half_written_scheduler_file_is_awaited(cluster, tmp_path, monkeypatch):
+    file, whole, read = tmp_path / "scheduler.json", cluster.file.read_bytes(), Path.read_bytes
+    file.write_bytes(whole[:20])
+
+    def read_before_the_rest_arrives(path):
+        monkeypatch.undo()
+        text = read(path)
+        file.write_bytes(whole)
+        return text
+
+    monkeypatch.setattr(Path, "read_bytes", read_before_the_rest_arrives)
+    with joined(str(file), []) as crew:
+        assert crew.processes == 2
 
 
 def test_a_missing_scheduler_is_named(cli, monkeypatch, tmp_path_factory, impatient):
