@@ -22,6 +22,7 @@ from workloads import WRITERS, write_inputs
 import lvmodes
 from lvmodes.modal.gram import DenseGram
 from lvmodes.stopping import Stopped
+from lvmodes.store import rerun
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Store, own_record
 
@@ -169,6 +170,35 @@ def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(
     assert [finished(job) for job in others] == [0, 0, 0]
     assert [path.name for path in tmp_path.iterdir()] == [output.name]
     assert accepted(output) == digest(lvmodes.derive(inputs / "large.zarr", tmp_path / "a").store)
+
+
+def test_a_store_that_is_being_replaced_is_not_taken_for_a_strangers(inputs, tmp_path, monkeypatch):
+    output, looks_ours = tmp_path / "out.zarr", rerun._looks_ours
+    whole = digest(lvmodes.derive(inputs / "small.zarr", output).store)
+
+    def look_just_after_another_command_retired_it(path):
+        monkeypatch.undo()
+        output.rename(tmp_path / ".out.zarr.replaced")
+        return looks_ours(path)
+
+    monkeypatch.setattr(rerun, "_looks_ours", look_just_after_another_command_retired_it)
+    lvmodes.derive(inputs / "small.zarr", output, force=True)
+    assert accepted(output) == whole and list(tmp_path.iterdir()) == [output]
+
+
+def test_a_stop_amid_the_removal_of_a_draft_without_a_record_does_not_block_the_rerun(
+    inputs, tmp_path, monkeypatch
+):
+    output, draft = tmp_path / "out.zarr", tmp_path / "out.zarr.partial"
+    draft.mkdir()  # all that an early kill leaves
+
+    def stop(*arguments, **options):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(os, "rmdir", stop)
+        lvmodes.derive(inputs / "small.zarr", output)
+    assert accepted(lvmodes.derive(inputs / "small.zarr", output).store)
 
 
 def test_a_fault_that_may_pass_keeps_the_work_so_far(cli, monkeypatch):

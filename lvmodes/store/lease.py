@@ -24,7 +24,7 @@ class Lease:
         self.folder = draft / f"{_PREFIX}{uuid.uuid4().hex}"
 
     def take(self) -> None:
-        for earlier in list(self.folder.parent.glob(_PREFIX + "[0-9a-f]" * 32)):
+        for earlier in _folders(self.folder.parent):
             earlier.rename(self.folder)
         self.folder.mkdir(exist_ok=True)
         for unplaced in self.folder.glob(f"*{_UNPLACED}"):
@@ -37,9 +37,9 @@ class Lease:
     @classmethod
     def clear(cls, draft: Path) -> None:
         """Shut out all writers, and remove what a resumed run would need."""
-        last = cls(draft)
-        last.take()
-        shutil.rmtree(last.folder)
+        # It makes no folder: in a draft without a record, a kill would leave that as a stranger's.
+        for earlier in _folders(draft):
+            shutil.rmtree(earlier.rename(cls(draft).folder))
 
     def place(self, file: Path, pieces: Sequence[bytes]) -> None:
         """Make `file` hold `pieces`, in one step."""
@@ -63,3 +63,7 @@ class Lease:
                     yield json.loads(line)
                 except ValueError:
                     continue
+
+
+def _folders(draft: Path) -> list[Path]:
+    return list(draft.glob(_PREFIX + "[0-9a-f]" * 32))

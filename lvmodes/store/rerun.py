@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lvmodes import __version__
-from lvmodes.errors import DataError, ResourceError, UnreadableError, UsageError
+from lvmodes.errors import DataError, LvmodesError, ResourceError, UnreadableError, UsageError
 from lvmodes.progress import remark
 from lvmodes.store.array import METADATA
 from lvmodes.store.draft import Draft, Request
@@ -27,7 +27,13 @@ def produce(
     """
     target = path.resolve()
     _protect_inputs(path, request)
-    results = _reusable(path, request, force, workers)
+    seen = _inode(path)
+    try:
+        results = _reusable(path, request, force, workers)
+    except (LvmodesError, OSError):
+        if _inode(path) == seen:
+            raise
+        results = None  # another command has just replaced it, so look again under the lock
     litter = any(_hidden(target, role).exists() for role in ("lock", "replaced"))
     if results is not None and not (litter and os.access(target.parent, os.W_OK)):
         return results, True
@@ -51,6 +57,13 @@ def produce(
                 draft.lease.give_up()
         _replace(target, draft_path(target))
     return results, False
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _protect_inputs(path: Path, request: Request) -> None:
