@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FrameType
@@ -28,20 +29,25 @@ class Notice:
     """The number of the signal that has asked for a stop; 0 while none has."""
 
     signal: int = 0
+    owed: bool = False  # it came outside a hold, and has not yet been raised
 
     def heed(self) -> None:
         """Stop here, if a signal has asked for it."""
         if self.signal:
+            self.owed = False
             raise Stopped(self.signal)
 
 
 _notice = Notice()
 _holds = 0
+_imports_around_command = 0
 
 
 def stop_on_signals() -> None:
     """Make the `SIGNALS` raise `Stopped`. For a process that runs one command."""
-    _notice.signal = 0
+    global _imports_around_command
+    _imports_around_command = _imports(sys._getframe())
+    _notice.signal, _notice.owed = 0, False
     for number in SIGNALS:
         signal.signal(number, _receive)
 
@@ -69,11 +75,33 @@ def notice_of_stop() -> Iterator[Notice]:
 
 def _receive(number: int, frame: FrameType | None) -> None:
     if not _notice.signal:
-        _notice.signal = number
-        if not _holds:
-            raise Stopped(number)
+        _notice.signal, _notice.owed = number, not _holds
     elif number == signal.SIGINT:
+        _notice.owed = False
         raise Stopped(number, abrupt=True)
+    if not _notice.owed:
+        return
+    # Libraries swallow what is raised while they load, or turn it into other errors.
+    if _holds or _imports(frame) > _imports_around_command:
+        _soon(_remind)
+    else:
+        _notice.heed()
+
+
+def _imports(frame: FrameType | None) -> int:
+    """How many of the calls that led to `frame` are the import system's."""
+    calls = traceback.walk_stack(frame) if frame else ()
+    return sum(call.f_code.co_filename.startswith("<frozen importlib") for call, _ in calls)
+
+
+def _remind() -> None:
+    if _notice.owed:  # with a signal that counts only once
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _soon(action: Callable[[], None]) -> None:
+    with suppress(RuntimeError):  # no thread starts once Python is exiting
+        threading.Timer(_SECONDS_BEFORE_REPEAT, action).start()
 
 
 def repeat_if_dropped(dropped: "sys.UnraisableHookArgs") -> None:
@@ -82,10 +110,8 @@ def repeat_if_dropped(dropped: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(dropped)
         return
 
-    def repeat(number: int) -> None:
+    def repeat(number: int = stop.number) -> None:
         _notice.signal = 0
         os.kill(os.getpid(), number)
 
-    # Later, since in this hook it would be dropped again. No thread starts once Python is exiting.
-    with suppress(RuntimeError):
-        threading.Timer(_SECONDS_BEFORE_REPEAT, repeat, [stop.number]).start()
+    _soon(repeat)  # in this hook it would be dropped again

@@ -257,6 +257,32 @@ def test_a_signal_that_arrives_in_a_finaliser_stops_the_command():
     assert (done.returncode, done.stderr.count("\n")) == (138, 1)
 
 
+SIGNAL_IN_AN_IMPORT = """
+import time, lvmodes.cli
+
+@lvmodes.cli.app.command()
+def work():
+    import library
+    time.sleep(30)
+
+lvmodes.cli.main()
+"""
+LIBRARY = """
+import signal
+try:
+    signal.raise_signal(signal.SIGUSR1)
+except BaseException:  # as torch does around its import of NumPy
+    print("half loaded")
+"""
+
+
+def test_a_signal_that_arrives_in_an_import_stops_the_command_after_it(cli):
+    (cli.folder / "library.py").write_text(LIBRARY)
+    job = cli.start("work", program=["-c", SIGNAL_IN_AN_IMPORT])
+    assert job.communicate() == ("", "Stopped by SIGUSR1. Rerun the command to resume.\n")
+    assert job.returncode == 138
+
+
 def test_ctrl_c_keeps_its_code_when_it_has_ended_the_reader_of_the_log(cli, inputs, gate_at):
     gate = gate_at(SLAB)
     job = cli.start("pod", inputs / "large.zarr", "-o", "out.zarr", program=[gate.script])
