@@ -13,7 +13,8 @@ from functools import partial
 import forked
 import numpy as np
 import pytest
-from dask_cluster import until
+from forked import finished
+from gates import JOURNAL, until
 from meshes import write_series
 from stores import digest, load, steps_done
 from workloads import WRITERS, write_inputs
@@ -21,10 +22,12 @@ from workloads import WRITERS, write_inputs
 import lvmodes
 from lvmodes.modal.gram import DenseGram
 from lvmodes.stopping import Stopped
+from lvmodes.store import rerun
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Store, own_record
 
 KILLS = 20
+SLAB = "lvmodes.stages.streaming:SlabStream._products"
 POLITE = [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT]
 
 
@@ -34,11 +37,6 @@ def started(folder, arguments, output):
     lock = output.with_name(f".{output.name}.lock")
     until(lambda: lock.exists() or not job.is_alive(), pause=0.001)
     return job
-
-
-def finished(job):
-    job.join(120)
-    return job.exitcode
 
 
 def accepted(path):
@@ -116,11 +114,11 @@ def test_a_killed_export_or_report_leaves_no_part_of_a_file(inputs, tmp_path, co
     assert (output.read_bytes(), listing(tmp_path)) == (whole, [name])
 
 
-def test_a_replaced_store_stays_whole_until_the_new_one_is(inputs, tmp_path):
-    output = tmp_path / "out.zarr"
+def test_a_replaced_store_stays_whole_until_the_new_one_is(inputs, tmp_path, gate_at):
+    output, gate = tmp_path / "out.zarr", gate_at(JOURNAL, passes=1)
     old = digest(lvmodes.derive(inputs / "large.zarr", output, fields="speed").store)
-    job = started(inputs, [*WRITERS["derive"], "--force"], output)
-    until(lambda: steps_done(tmp_path / "out.zarr.partial"), pause=0.001)
+    job = forked.start(inputs, [*WRITERS["derive"], "--force", "-o", output], gate)
+    until(lambda: steps_done(tmp_path / "out.zarr.partial"))
     job.kill()
     assert finished(job) == -9 and accepted(output) == old
     assert finished(started(inputs, [*WRITERS["derive"], "--force"], output)) == 0
@@ -136,17 +134,21 @@ def test_a_draft_that_was_whole_is_only_moved_into_place(inputs, tmp_path):
     assert (output / "speed/c.0.0.0.0").stat().st_mtime_ns == written and not draft.exists()
 
 
-def test_pod_saves_its_sums_on_a_signal_and_resumes_with_other_memory(cli, inputs):
+def test_pod_saves_its_sums_on_a_signal_and_resumes_with_other_memory(cli, inputs, gate_at):
     call = ["pod", inputs / "large.zarr", "--rank=8", "--workers=1"]
     whole = cli.json(*call, "-o", "whole.zarr")
-    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB")  # hundreds of slabs
-    until(lambda: list(cli.folder.glob("out.zarr.partial/run-*")))
-    time.sleep(0.05)
+    gate = gate_at(SLAB, passes=3)
+    job = cli.start(
+        *call, "-o", "out.zarr", "--memory=1MB", program=[gate.script]
+    )  # hundreds of slabs
+    gate.wait(job)
     job.terminate()
     assert job.wait(60) == 143 and "Stopped by SIGTERM" in job.stderr.read()
-    assert list(cli.folder.glob("out.zarr.partial/run-*/moments.npz"))
-    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB")
-    until(lambda: steps_done(cli.folder / "out.zarr.partial"))
+    with np.load(*cli.folder.glob("out.zarr.partial/run-*/moments.npz")) as saved:
+        assert saved["slabs"] == 3
+    gate = gate_at(JOURNAL, passes=1)
+    job = cli.start(*call, "-o", "out.zarr", "--memory=1MB", program=[gate.script])
+    gate.wait(job)
     job.kill()
     job.wait()
     resumed = cli.json(*call, "-o", "out.zarr")
@@ -155,13 +157,48 @@ def test_pod_saves_its_sums_on_a_signal_and_resumes_with_other_memory(cli, input
     assert digest(cli.folder / "out.zarr") == digest(cli.folder / "whole.zarr")
 
 
-def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(inputs, tmp_path):
-    output = tmp_path / "out.zarr"
-    first, *others = (started(inputs, WRITERS["derive"], output) for _ in range(4))
+def test_commands_aimed_at_one_output_take_turns_even_if_one_dies(
+    inputs, tmp_path, tmp_path_factory, gate_at
+):
+    output, log = tmp_path / "out.zarr", tmp_path_factory.mktemp("log") / "log"
+    call, gate = [*WRITERS["derive"], "-o", output], gate_at(JOURNAL, passes=1)
+    first = forked.start(inputs, call, gate, log)
+    gate.wait()
+    others = [forked.start(inputs, call, log=log) for _ in range(3)]
+    until(lambda: log.read_text().count("Waiting for another command") == 3)
     first.kill()
     assert [finished(job) for job in others] == [0, 0, 0]
     assert [path.name for path in tmp_path.iterdir()] == [output.name]
     assert accepted(output) == digest(lvmodes.derive(inputs / "large.zarr", tmp_path / "a").store)
+
+
+def test_a_store_that_is_being_replaced_is_not_taken_for_a_strangers(inputs, tmp_path, monkeypatch):
+    output, looks_ours = tmp_path / "out.zarr", rerun._looks_ours
+    whole = digest(lvmodes.derive(inputs / "small.zarr", output).store)
+
+    def look_just_after_another_command_retired_it(path):
+        monkeypatch.undo()
+        output.rename(tmp_path / ".out.zarr.replaced")
+        return looks_ours(path)
+
+    monkeypatch.setattr(rerun, "_looks_ours", look_just_after_another_command_retired_it)
+    lvmodes.derive(inputs / "small.zarr", output, force=True)
+    assert accepted(output) == whole and list(tmp_path.iterdir()) == [output]
+
+
+def test_a_stop_amid_the_removal_of_a_draft_without_a_record_does_not_block_the_rerun(
+    inputs, tmp_path, monkeypatch
+):
+    output, draft = tmp_path / "out.zarr", tmp_path / "out.zarr.partial"
+    draft.mkdir()  # all that an early kill leaves
+
+    def stop(*arguments, **options):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(os, "rmdir", stop)
+        lvmodes.derive(inputs / "small.zarr", output)
+    assert accepted(lvmodes.derive(inputs / "small.zarr", output).store)
 
 
 def test_a_fault_that_may_pass_keeps_the_work_so_far(cli, monkeypatch):
@@ -220,9 +257,36 @@ def test_a_signal_that_arrives_in_a_finaliser_stops_the_command():
     assert (done.returncode, done.stderr.count("\n")) == (138, 1)
 
 
-def test_ctrl_c_keeps_its_code_when_it_has_ended_the_reader_of_the_log(cli, inputs):
-    job = cli.start("pod", inputs / "large.zarr", "-o", "out.zarr", "--memory=1MB")
-    until(lambda: list(cli.folder.glob("out.zarr.partial/run-*")))
+SIGNAL_IN_AN_IMPORT = """
+import time, lvmodes.cli
+
+@lvmodes.cli.app.command()
+def work():
+    import library
+    time.sleep(30)
+
+lvmodes.cli.main()
+"""
+LIBRARY = """
+import signal
+try:
+    signal.raise_signal(signal.SIGUSR1)
+except BaseException:  # as torch does around its import of NumPy
+    print("half loaded")
+"""
+
+
+def test_a_signal_that_arrives_in_an_import_stops_the_command_after_it(cli):
+    (cli.folder / "library.py").write_text(LIBRARY)
+    job = cli.start("work", program=["-c", SIGNAL_IN_AN_IMPORT])
+    assert job.communicate() == ("", "Stopped by SIGUSR1. Rerun the command to resume.\n")
+    assert job.returncode == 138
+
+
+def test_ctrl_c_keeps_its_code_when_it_has_ended_the_reader_of_the_log(cli, inputs, gate_at):
+    gate = gate_at(SLAB)
+    job = cli.start("pod", inputs / "large.zarr", "-o", "out.zarr", program=[gate.script])
+    gate.wait(job)
     job.stderr.close()
     job.send_signal(signal.SIGINT)
     assert job.wait(60) == 130
