@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FrameType
@@ -83,7 +83,7 @@ def _receive(number: int, frame: FrameType | None) -> None:
         return
     # Libraries swallow what is raised while they load, or turn it into other errors.
     if _holds or _imports(frame) > _imports_around_command:
-        _soon(_remind)
+        _remind_soon()
     else:
         _notice.heed()
 
@@ -94,24 +94,19 @@ def _imports(frame: FrameType | None) -> int:
     return sum(call.f_code.co_filename.startswith("<frozen importlib") for call, _ in calls)
 
 
-def _remind() -> None:
-    if _notice.owed:  # with a signal that counts only once
-        os.kill(os.getpid(), signal.SIGTERM)
+def _remind_soon() -> None:
+    def remind() -> None:
+        if _notice.owed:  # with a signal that counts only once
+            os.kill(os.getpid(), signal.SIGTERM)
 
-
-def _soon(action: Callable[[], None]) -> None:
     with suppress(RuntimeError):  # no thread starts once Python is exiting
-        threading.Timer(_SECONDS_BEFORE_REPEAT, action).start()
+        threading.Timer(_SECONDS_BEFORE_REPEAT, remind).start()
 
 
 def repeat_if_dropped(dropped: "sys.UnraisableHookArgs") -> None:
     """For `sys.unraisablehook`: Python drops what is raised in a finaliser or a callback from C."""
-    if not isinstance(stop := dropped.exc_value, Stopped):
+    if isinstance(dropped.exc_value, Stopped):
+        _notice.owed = True
+        _remind_soon()  # in this hook it would be dropped again
+    else:
         sys.__unraisablehook__(dropped)
-        return
-
-    def repeat(number: int = stop.number) -> None:
-        _notice.signal = 0
-        os.kill(os.getpid(), number)
-
-    _soon(repeat)  # in this hook it would be dropped again

@@ -68,11 +68,12 @@ def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
     with subprocess.Popen(
         command, cwd=tmp_path, stderr=terminal, stdout=subprocess.PIPE, env=environment
     ) as job:
+        os.close(terminal)  # so that reading fails if the command ends early
         shown = b""
         while b"the mask has" not in shown and b"Error" not in shown:
             shown += os.read(screen, 4096)
         assert job.stdout.read() == b"run.6x6x6.zarr\n"
-    os.close(screen), os.close(terminal)
+    os.close(screen)
     assert b"Interpolating" in shown and b"3/3" in shown and b"left" in shown
 
 

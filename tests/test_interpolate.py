@@ -2,15 +2,14 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from gates import SNAPSHOT
 from hypothesis import given
 from hypothesis import strategies as st
 from meshes import errors, linear, write_series
-from stores import load, steps_done
+from stores import load
 
 import lvmodes
 from lvmodes.grid.cartesian import Grid, GridOptions
@@ -167,15 +166,12 @@ def test_a_rerun_returns_a_copy_counts_and_a_changed_input_is_refused(tmp_path):
     assert lvmodes.interpolate(tmp_path / "run", out, **options).reused
 
 
-def test_a_killed_run_is_unfinished_and_resumes_to_the_same_store(cli):
-    write_series(cli.folder / "run", range(1, 41))
-    call = ["interpolate", "run", "--shape", "70,70,70", "-o", "out.zarr"]
-    draft = cli.folder / "out.zarr.partial"
-    with subprocess.Popen(
-        [sys.executable, "-m", "lvmodes", *call, "--workers", "1"], cwd=cli.folder
-    ) as job:
-        while job.poll() is None and steps_done(draft) < 3:
-            pass
+def test_a_killed_run_is_unfinished_and_resumes_to_the_same_store(cli, gate_at):
+    write_series(cli.folder / "run", range(1, 9))
+    call = ["interpolate", "run", "--shape", "20,20,20", "-o", "out.zarr"]
+    draft, gate = cli.folder / "out.zarr.partial", gate_at(SNAPSHOT, passes=3)
+    with cli.start(*call, "--workers", "1", program=[gate.script]) as job:
+        gate.wait(job)
         job.kill()
     assert "unfinished" in cli.error("pod", "out.zarr")
     kept, damaged = (draft / f"u/c.{time}.0.0.0" for time in (0, 1))
@@ -183,7 +179,7 @@ def test_a_killed_run_is_unfinished_and_resumes_to_the_same_store(cli):
     damaged.write_bytes(b"")
     cli(*call)
     assert (cli.folder / "out.zarr/u" / kept.name).stat().st_mtime_ns == written
-    whole = lvmodes.interpolate(cli.folder / "run", shape=[70] * 3, workers=3)
+    whole = lvmodes.interpolate(cli.folder / "run", shape=[20] * 3, workers=3)
     contents = [
         json.loads((path / "zarr.json").read_text())["attributes"]["lvmodes"]["contents"]
         for path in (whole.store, cli.folder / "out.zarr")

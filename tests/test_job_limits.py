@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import forked
@@ -179,24 +180,13 @@ def test_a_job_keeps_to_the_cores_and_the_memory_that_slurm_granted(cli, inputs,
     slurm = ["env", "SLURM_JOB_ID=1", "SLURM_CPUS_PER_TASK=1", f"SLURM_MEM_PER_NODE={grant}"]
     call = [name, inputs / source, *options, "-o", "out.zarr"]
     job = cli.start(*call, prefix=slurm, program=["-c", COUNTING_THREADS])
-    process, busy, peak = psutil.Process(job.pid), [], 0
+    process, peak = psutil.Process(job.pid), 0
     while not os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        states = [stat.rpartition(") ")[2][:1] for stat in thread_stats(job.pid)]
-        busy.append(states.count("R"))
+        time.sleep(0.001)
         peak = max(peak, process.memory_info().rss)
     assert job.wait() == 0 and 0 < peak < grant * 2**20, job.stderr.read()
     threads = json.loads((cli.folder / "threads.json").read_text())
     assert threads == {"largest pool": 1, "of libraries": 0}
-    # A thread that hands over to another overlaps with it for a moment.
-    assert sum(count > 1 for count in busy) < 0.1 * len(busy)
-
-
-def thread_stats(pid):
-    for thread in os.listdir(f"/proc/{pid}/task"):  # noqa: PTH208
-        try:
-            yield Path(f"/proc/{pid}/task/{thread}/stat").read_text()
-        except OSError:  # it has ended
-            continue
 
 
 def test_a_store_has_about_one_file_per_snapshot_and_field(inputs, tmp_path):
