@@ -316,3 +316,18 @@ def test_cores_that_the_memory_leaves_idle_keep_no_files(tmp_path):
 
     peak(1)  # loads the kernels
     assert peak(64) < 1.2 * peak(1)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        '"U:0","U:1","U:2","V","T","W","Points:0","Points:1","Points:2"',
+        "Ux,Uy,Uz,U,V,W,x,y,z",
+        "u,v,w,Initial X,Initial Y,Initial Z,X,Y,Z",
+    ],
+)
+def test_columns_that_only_look_like_velocity_or_position_are_not_taken(tmp_path, header):
+    points, file = lattice(*[range(3)] * 3), tmp_path / "a.csv"
+    table = np.hstack([linear(points)[:, :3], points / 2, points])
+    np.savetxt(file, table, delimiter=",", header=header, comments="")
+    assert np.abs(errors(load(lvmodes.interpolate(file, shape=[5] * 3)))).max() < 1e-5

@@ -148,3 +148,19 @@ def test_svposts_combined_file_is_a_series(tmp_path):
     assert result.times.tolist() == [0, 0.5, 1] and result.meshes == 1
     assert np.abs(errors(load(result), lambda points: 50 * linear(points), 1)).max() < 1e-4
     assert any("initial guess" in note for note in result.notes)
+
+
+def test_a_column_of_times_dates_a_list_of_points(tmp_path):
+    def write(name, *times):
+        points = np.vstack([box("tetra", 2).points * (1 + time) for time in times])
+        table = np.column_stack(
+            [np.repeat(times, len(points) // len(times)), points, linear(points)]
+        )
+        np.savetxt(tmp_path / name, table, header="Time x y z u v w p", comments="")
+        return tmp_path / name
+
+    files = [write(f"a_{i}.txt", time) for i, time in enumerate([0.1, 0.5, 0.2])]
+    found = lvmodes.inspect(files)
+    assert found.times == [0.1, 0.2, 0.5] and not found.time_is_step
+    assert "evenly spaced" in lvmodes.inspect(files, dt=0.1).problems[0]
+    assert "runs from 0.1 to 0.2" in lvmodes.inspect(write("b.txt", 0.1, 0.2)).problems[0]

@@ -11,17 +11,17 @@ from lvmodes.fields import VELOCITY, parse_fields
 _VECTOR = ("velocity", "u")
 _PRESSURE = ("pressure", "staticpressure", "p", "svp")
 _COMPONENTS = [
-    (
-        f"{axis}velocity",
-        f"velocity{name}",
-        f"velocity{axis}",
-        f"velocity{i}",
-        name,
-        f"sv{name}",
-        f"u{axis}",
-        f"u{i}",
+    [pattern.format(mark) for mark in marks]
+    for pattern, marks in (
+        ("{}velocity", "xyz"),
+        ("velocity{}", "uvw"),
+        ("velocity{}", "xyz"),
+        ("velocity{}", "012"),
+        ("sv{}", "uvw"),
+        ("u{}", "xyz"),
+        ("u{}", "012"),
+        ("{}", "uvw"),
     )
-    for i, (axis, name) in enumerate(zip("xyz", VELOCITY, strict=True))
 ]
 _TAKEN_NAMES = {"time", "x", "y", "z", "mask", "p", *VELOCITY}
 
@@ -53,6 +53,9 @@ def find_columns(
     `name=array` picks an array for a field. Axis i of the store is the file's axis `order[i]`.
     """
     scalars = [array for array in widths if widths[array] == 1]
+    # All components are spelled one way: beside Ux and Uy, U is the speed and V a cell's volume.
+    spelled = set(map(plain, scalars))
+    parts = max(_COMPONENTS, key=lambda names: len(spelled.intersection(names)))
     if wanted is None:
         wanted = ["velocity", "p"] if _match(_PRESSURE, scalars) else ["velocity"]
     columns: dict[str, Column] = {}
@@ -66,7 +69,7 @@ def find_columns(
                 axis = order[VELOCITY.index(part)]
                 if vector and axis < widths[vector]:
                     columns[part] = Column(vector, axis)
-                elif not vector and not source and (found := _match(_COMPONENTS[axis], scalars)):
+                elif not vector and not source and (found := _match([parts[axis]], scalars)):
                     columns[part] = Column(found, 0)
                 else:
                     raise _missing(source or ("velocity" if part == "u" else part), widths)

@@ -22,6 +22,7 @@ from lvmodes.store.fingerprint import digest_of
 _MOST_REPEATS = 0.3
 _FEWEST_TO_JUDGE = 500  # points: fewer can fill a volume and yet all lie on its outside
 _ROW_COUNTERS = ("nodenumber", "cellnumber")
+_TIMES = ("time", "flowtime", "timevalue", "physicaltime", "solutiontime")
 
 
 class _Cloud(NamedTuple):
@@ -32,6 +33,7 @@ class _Cloud(NamedTuple):
     columns: dict[str, np.ndarray]
     units: dict[str, str]
     rows: int
+    time: float | None
 
 
 def frames_of(files: Sequence[Path]) -> list[Frame]:
@@ -53,10 +55,9 @@ class PointFrame(Frame):
         repeats = f"Some of the {cloud.rows} rows repeat a point. The first of them counts."
         notes = (repeats,) * (cloud.rows > len(cloud.points))
         corners = np.array([cloud.points.min(axis=0), cloud.points.max(axis=0)])
-        arrays, summary = dict.fromkeys(cloud.columns, 1), (len(cloud.points), corners)
-        return Header(
-            cloud.key, cloud.key, arrays, notes=notes, cloud=summary, particulars=cloud.units
-        )
+        header = Header(cloud.key, cloud.key, dict.fromkeys(cloud.columns, 1), cloud.time)
+        summary = len(cloud.points), corners
+        return header._replace(notes=notes, cloud=summary, particulars=cloud.units)
 
     def heed(self, header: Header) -> None:
         for name, unit in header.particulars.items():
@@ -109,16 +110,30 @@ class PointFrame(Frame):
                     f"{self.file} has {differing.sum()} rows that repeat a point with other "
                     "values. Give each time its own file, and name the coordinates x, y and z."
                 )
-        count, values = len(values), values[rows]
+        time, count, values = self._time_in(heading, values), len(values), values[rows]
         columns: dict[str, np.ndarray] = {}
         for i, name in enumerate(heading.names):
             if i not in heading.coordinates and plain(name) not in _ROW_COUNTERS:
                 if name in columns and not np.array_equal(columns[name], values[:, i], True):
                     raise DataError(f"{self.file} has two different columns {name}. Remove one.")
                 columns[name] = values[:, i]
-        return _Cloud(
-            digest_of(keys), values[:, heading.coordinates], columns, self._unit_of(heading), count
-        )
+        points = values[:, heading.coordinates]
+        return _Cloud(digest_of(keys), points, columns, self._unit_of(heading), count, time)
+
+    def _time_in(self, heading: Heading, values: np.ndarray) -> float | None:
+        """A column `t` counts only if it is constant, and `T` never: they may be temperatures."""
+        for name, column in zip(heading.names, values.T, strict=True):
+            if (plain(name) not in _TIMES and name != "t") or np.isnan(column).all():
+                continue
+            first, last = np.nanmin(column), np.nanmax(column)
+            if first == last:
+                return float(first)
+            if name != "t":
+                raise DataError(
+                    f"The column {name} of {self.file} runs from {first:g} to {last:g}. Give each "
+                    "time its own file, or rename the column if it is not the flow's time."
+                )
+        return None
 
     def _unit_of(self, heading: Heading) -> dict[str, str]:
         """The stated unit of the coordinates, of the velocity and of each other column."""

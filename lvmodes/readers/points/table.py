@@ -24,7 +24,6 @@ _COORDINATES = [
         f"coordinate{a}",
         f"points{i}",
         f"{a}position",
-        f"initial{a}",
         *(a + unit for unit in ("m", "cm", "mm")),
     )
     for i, a in enumerate("xyz")
@@ -77,10 +76,16 @@ def _heading(line: str) -> Heading | None:
     names = [_UNIT.sub("", cell).strip().strip('"') for cell in cells]
     units = ["".join("".join(map("".join, _UNIT.findall(cell))).split()) for cell in cells]
     spellings = list(map(plain, names))
-    columns = [next((i for i, s in enumerate(spellings) if s in axis), -1) for axis in _COORDINATES]
+    columns = [_column_of(axis, spellings) for axis in _COORDINATES]
     if -1 in columns[:2]:
         return None
     return Heading(names, units, [column for column in columns if column >= 0], separator)
+
+
+def _column_of(axis: tuple[str, ...], spellings: list[str]) -> int:
+    """CFX's `Initial X` is where a moving node started, so any other coordinate comes first."""
+    names = (axis, [f"initial{axis[0]}"])
+    return next((i for known in names for i, name in enumerate(spellings) if name in known), -1)
 
 
 def _block(text: str) -> tuple[Heading, np.ndarray]:
