@@ -164,3 +164,17 @@ def test_a_column_of_times_dates_a_list_of_points(tmp_path):
     assert found.times == [0.1, 0.2, 0.5] and not found.time_is_step
     assert "evenly spaced" in lvmodes.inspect(files, dt=0.1).problems[0]
     assert "runs from 0.1 to 0.2" in lvmodes.inspect(write("b.txt", 0.1, 0.2)).problems[0]
+
+
+def test_svsolvers_initial_guess_is_refused_and_a_fluid_at_rest_is_kept(tmp_path):
+    def svpost(mesh, step):
+        mesh["velocity"] = mesh.point_data.pop("Velocity") + (0 if step else guess)
+        mesh["GlobalNodeID"] = np.arange(mesh.n_points)
+
+    for guess in (0, 1e-4):
+        files = write_series(tmp_path / str(guess), (0, 10, 20), name="r_{:05d}.vtu", edit=svpost)
+        if not guess:
+            assert lvmodes.interpolate(files, **SMALL).times.tolist() == [0, 10, 20]
+    with pytest.raises(lvmodes.DataError, match=r"00000\.vtu is svSolver's initial guess"):
+        lvmodes.interpolate(files, **SMALL)
+    assert lvmodes.interpolate(files, time_range=[10, None], **SMALL).times.tolist() == [10, 20]

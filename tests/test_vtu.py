@@ -150,6 +150,9 @@ def test_coupled_momentum_walls_leave_the_mesh_where_it_is(tmp_path, name):
     def wall_only(mesh, step):
         on_wall = np.isclose(np.abs(mesh.points - 0.5).max(axis=1), 0.5) | name.islower()
         mesh[name] = (mesh.points - 0.5) * on_wall[:, None] * step / 100
+        if name.islower():  # svpost's
+            mesh.rename_array("Velocity", "velocity")
+            mesh["GlobalNodeID"] = np.arange(mesh.n_points)
 
     result = lvmodes.interpolate(write_series(tmp_path, edit=wall_only), spacing=0.125)
     assert result.mesh_volume == pytest.approx([1, 1, 1]) and result.meshes == 1
@@ -171,13 +174,15 @@ def test_an_unknown_or_doubled_motion_is_refused(tmp_path):
     assert volumes(files, motion="fixed") == [1.5, 2, 2.5]
 
 
-def test_a_renamed_displacement_is_noted_and_a_missing_one_refused(tmp_path):
+def test_a_renamed_or_missing_displacement_is_refused(tmp_path):
     def renamed(mesh, step):
         stretch(mesh, step)
         mesh.rename_array("Displacement", "ALE_displacement")
 
     files = write_series(tmp_path, edit=renamed)
-    assert "not moved by its ALE_displacement" in lvmodes.interpolate(files, spacing=0.5).notes[0]
+    with pytest.raises(lvmodes.DataError, match="--displacement 'ALE_displacement' if so"):
+        volumes(files)
+    assert volumes(files, motion="fixed") == [1, 1, 1]
     assert volumes(files, displacement="ALE_displacement") == [1.5, 2, 2.5]
     write_series(tmp_path, (10, 20), edit=stretch)
     with pytest.raises(lvmodes.DataError, match=r"result_030\.vtu lacks the Displacement"):
@@ -249,3 +254,30 @@ def test_a_plane_cut_from_a_3d_flow_keeps_its_third_component(tmp_path):
     last = 30
     with pytest.raises(lvmodes.DataError, match="velocity across its plane"):
         lvmodes.interpolate(write_series(tmp_path, kind="quad", edit=across), force=True)
+
+
+def test_a_displacement_that_tangles_the_mesh_is_refused_but_not_one_that_untangles_it(tmp_path):
+    def carried_by_the_flow(mesh, step):
+        mesh["Displacement"] = np.outer(np.sin(np.pi * mesh.points).prod(axis=1), [3, 0, 0])
+
+    def remeshed(mesh, step):
+        cells = mesh.cells_dict[10].copy()
+        edges = mesh.points[cells[:, 1:]] - mesh.points[cells[:, :1]]
+        inverted = np.linalg.det(edges) < 0
+        cells[inverted] = cells[inverted][:, [1, 0, 2, 3]]
+        mesh.copy_from(with_flow(pv.UnstructuredGrid({10: cells}, mesh.points.copy())))
+        carried_by_the_flow(mesh, step)
+        mesh.points -= mesh["Displacement"]
+
+    with pytest.raises(lvmodes.DataError, match="turns cells inside out"):
+        volumes(write_series(tmp_path, edit=carried_by_the_flow))
+    assert volumes(write_series(tmp_path, edit=remeshed)) == [1, 1, 1]
+
+
+def test_hidden_cells_may_change_between_files(tmp_path):
+    def hide(mesh, step):
+        hidden = mesh.cell_centers().points[:, 0] > step / 30
+        mesh.cell_data["vtkGhostType"] = 32 * hidden.astype(np.uint8)
+
+    result = lvmodes.interpolate(write_series(tmp_path, edit=hide), spacing=0.25)
+    assert result.mesh_volume == pytest.approx([1 / 3, 2 / 3, 1])

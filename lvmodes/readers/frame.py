@@ -24,6 +24,7 @@ class Header(NamedTuple):
     notes: tuple[str, ...] = ()
     # For a list of points, whose cells are costly: their count, and two corners of their box.
     cloud: tuple[int, np.ndarray] | None = None
+    rigid: bool = False  # its solver never moves the mesh, whatever arrays it writes
     particulars: Any = None  # for the format's own `Frame.heed`
 
 

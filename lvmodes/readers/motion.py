@@ -1,6 +1,6 @@
 """Meshes that are stored at their reference position, with a Displacement, as SimVascular's are.
 
-The capital matters: svpost's `displacement` belongs to a mesh that never moves.
+Any other displacement is applied only if the user names it. svpost's mesh never moves.
 """
 
 from collections.abc import Sequence
@@ -10,11 +10,13 @@ import numpy as np
 from lvmodes.errors import DataError
 from lvmodes.readers.damage import Damage
 from lvmodes.readers.frame import Frame, Header
-from lvmodes.readers.mesh import Topology
+from lvmodes.readers.mesh import Mesh, Topology
 from lvmodes.readers.names import plain
 
 MOTIONS = ("auto", "fixed", "moving")
 _SOLID_DISPLACEMENT = "FS_Displacement"  # in the fluid, it is not where the mesh is
+_SAMPLED_CELLS = 2000
+_MOST_INVERTED = 0.01  # of the cells: rounding can turn a few flat ones
 
 
 class Motion:
@@ -34,7 +36,8 @@ class Motion:
             or (_SOLID_DISPLACEMENT in arrays and not self._points_move)
         )
         hints = [array for array in arrays if "displacement" in array.lower()]
-        self._unused = [] if choice == "fixed" or len(positions) > 1 else hints
+        settled = choice == "fixed" or self._points_move or any(h.rigid for h in headers)
+        self._unused = [] if settled else hints
 
     def read(self, frame: Frame, topology: Topology) -> np.ndarray:
         table, nodal, _ = frame.arrays([self._name], topology)[self._name]
@@ -44,7 +47,10 @@ class Motion:
 
     def of(self, frame: Frame, header: Header, topology: Topology) -> np.ndarray | None:
         """What to add to the frame's points, if anything."""
-        if self._choice == "fixed" or not frame.has_cells or not self._expected:
+        if self._choice == "fixed" or not frame.has_cells:
+            return None
+        if not self._expected:
+            self._refuse_unused(frame, header, topology)
             return None
         if self._name not in header.arrays:
             raise DataError(
@@ -52,9 +58,7 @@ class Motion:
                 "fluid is. Name its array with --displacement, or give --motion fixed."
             )
         displacement = self.read(frame, topology)
-        # A coupled-momentum run displaces only the wall, and its fluid mesh stays where it is.
-        decides = topology.interior if self._choice == "auto" and topology.interior.any() else ...
-        if not any(axis[decides].any() for axis in displacement.T):
+        if not self._moves(displacement, topology):
             return None
         if self._points_move and self._choice == "auto":
             raise DataError(
@@ -63,8 +67,48 @@ class Motion:
             )
         return displacement
 
+    def check(self, frame: Frame, reference: np.ndarray, moved: Mesh) -> None:
+        """No solver goes on with inverted cells. After remeshing, the reference may have some."""
+        if self._choice != "auto":
+            return
+        before, after = (_handedness(moved.topology, at) for at in (reference, moved.points))
+        if min(np.mean(before != after), after.mean(), 1 - after.mean()) > _MOST_INVERTED:
+            raise DataError(
+                f"The {self._name} of {frame.label} turns cells inside out, so it is not the "
+                "motion of the mesh; the FSI equation's is not. Name the mesh's array with "
+                "--displacement, or give --motion fixed."
+            )
+
     def notes(self, applied: bool) -> list[str]:
         if applied:
             return [f"The mesh is moved by its {self._name}."]
         advice = "If that is the motion of the fluid mesh, name it with --displacement."
         return [f"The mesh is not moved by its {name}. {advice}" for name in self._unused[:1]]
+
+    def _moves(self, displacement: np.ndarray, topology: Topology) -> bool:
+        """A coupled-momentum run displaces only the wall, and its fluid mesh stays where it is."""
+        decides = topology.interior if self._choice == "auto" and topology.interior.any() else ...
+        return any(axis[decides].any() for axis in displacement.T)
+
+    def _refuse_unused(self, frame: Frame, header: Header, topology: Topology) -> None:
+        vectors = [name for name in self._unused if header.arrays.get(name) in (2, 3)]
+        for name in vectors:
+            table, nodal, _ = frame.arrays([name], topology)[name]
+            if nodal and self._moves(table[topology.node_rows], topology):
+                raise DataError(
+                    f"{frame.label} has a {name} inside the fluid, and does not say whether its "
+                    f"mesh is to be moved by it. Give --displacement '{name}' if so, else "
+                    "--motion fixed."
+                )
+
+
+def _handedness(topology: Topology, points: np.ndarray) -> np.ndarray:
+    """For a sample of the cells, on which side of its first face each one lies."""
+    cells = topology.cells
+    sample = np.arange(0, len(cells.shape), len(cells.shape) // _SAMPLED_CELLS + 1)
+    nodes = cells.nodes.take(sample)
+    centres = np.add.reduceat(points[nodes.values], nodes.offsets[:-1]) / nodes.sizes[:, None]
+    face = cells.corners.offsets[cells.first_face[cells.shape[sample]]]
+    corners = cells.corners.values[face[:, None] + np.arange(topology.dimension)]
+    spokes = points[nodes.values[nodes.offsets[:-1, None] + corners]] - centres[:, None]
+    return np.linalg.det(spokes) > 0

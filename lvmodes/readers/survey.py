@@ -132,10 +132,15 @@ class Survey:
                 if (displacement := self._motion.of(frame, header, topology)) is not None:
                     geometry += digest_of(np.ascontiguousarray(displacement))
                 cells = len(topology.cells.shape)
-                extent = self._extents.get(
-                    geometry, lambda: self._placed(entry, displacement).extent
-                )
+                extent = self._extents.get(geometry, partial(self._extent, entry, displacement))
         return _Findings(geometry, extent, cells, columns, moves=displacement is not None)
+
+    def _extent(self, entry: Entry, displacement: np.ndarray | None) -> np.ndarray:
+        mesh = self._placed(entry, displacement)
+        extent = mesh.extent
+        if displacement is not None:
+            self._motion.check(entry.frame, self._placed(entry, None).points, mesh)
+        return extent
 
     def _snapshot(self, entry: Entry, found: _Findings) -> Snapshot:
         return Snapshot(

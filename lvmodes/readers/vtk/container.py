@@ -88,9 +88,10 @@ class VtkFile:
         arrays = self.pieces[0].arrays.get(section, {})
         return {name: array.width for name, array in arrays.items() if array.type in _NUMBER_TYPES}
 
-    def digest(self, section: str) -> str:
-        """A hash of a section as it is encoded, which costs no decoding."""
+    def digest(self, section: str, name: str | None = None) -> str:
+        """A hash of a section, or of one array in it, as it is encoded: that costs no decoding."""
         arrays = [a for piece in self.pieces for a in piece.arrays.get(section, {}).values()]
+        arrays = [array for array in arrays if name in (None, array.name)]
         layout = repr([(p.points, p.cells) for p in self.pieces] + [a.type for a in arrays])
         return digest_of(layout.encode(), *(self._bytes[a.start : a.stop] for a in arrays))
 
