@@ -22,6 +22,13 @@ def copy_pair(case, folder, name, time=None, step=None, with_case=True):
     return data
 
 
+def edit_settings(path, name, old, new):
+    with h5py.File(path, "r+") as file:
+        text = file["settings"].pop(name)[0].decode()
+        assert old in text
+        _text(file, f"settings/{name}", text.replace(old, new))
+
+
 def write_channel(stem, flow, time=0.0, size=6, baffle=False, stretch=1.0, on_walls=None):
     """A unit square of size x size cells, stretched along x. `baffle` puts a thin wall at mid-x.
 

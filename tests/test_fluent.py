@@ -5,7 +5,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from fluent_files import copy_pair, write_channel
+from fluent_files import copy_pair, edit_settings, write_channel
 from meshes import errors, linear, nodes_of
 from stores import load
 
@@ -240,3 +240,21 @@ def test_steady_saves_have_one_time_until_the_user_orders_them(cli):
         write_channel(cli.folder / f"FFF-2-{step:05d}", plain)
     assert "the same time, 0" in cli.error("interpolate", "FFF*")
     assert cli.json("interpolate", "FFF*", "--dt", "0.5")["times"] == [0, 0.5]
+
+
+def test_a_dynamic_mesh_from_another_time_is_refused(tmp_path, fluent):
+    data = copy_pair(fluent / "cff-flap-moving/FLAP_2d_WALL31.cas.h5", tmp_path, "flap", time=80)
+    assert "time 80, and the dynamic mesh in flap.cas.h5 of 50" in lvmodes.inspect(data).problems[0]
+    assert not lvmodes.inspect(data, motion="fixed").problems
+
+
+def test_one_case_does_not_serve_a_sliding_mesh_or_the_data_of_a_later_case(tmp_path, fluent):
+    source, case = fluent / "cff-room/room.cas.h5", tmp_path / "lv-1.cas.h5"
+    shutil.copyfile(source, case)
+    for n in (1, 2):
+        data = copy_pair(source, tmp_path, f"lv-{n}-{n}00", time=n, with_case=False)
+        edit_settings(data, "Case File", "roomsp", f"lv-{n}")
+    assert "saved with lv-2.cas.h5, which is missing" in lvmodes.inspect(tmp_path).problems[0]
+    assert not lvmodes.inspect(tmp_path, motion="fixed").problems
+    edit_settings(case, "Thread Variables", "(mgrid-motion? . #f)", "(mgrid-motion? . #t)")
+    assert "no case of its own" in lvmodes.inspect(tmp_path).problems[0]

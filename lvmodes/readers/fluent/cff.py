@@ -11,7 +11,7 @@ import numpy as np
 from lvmodes.readers.damage import Damage
 from lvmodes.readers.face_based import NO_CELL, FaceMesh
 from lvmodes.readers.fluent import hdf5
-from lvmodes.readers.fluent.contents import Block, Outline, Zone, switches, with_threads
+from lvmodes.readers.fluent.contents import Block, Outline, Zone, state, with_threads
 from lvmodes.readers.ragged import Ragged
 
 _CONNECTIVITY = ("faces", "cells/zoneTopology", "cells/tree")
@@ -32,12 +32,13 @@ class CffCase:
                 strict=True,
             )
             zones = [Zone(*zone) for zone in named]
+            threads = hdf5.text(file, "settings/Thread Variables")
             return Outline(
                 repr([hdf5.digest(mesh[name]) for name in _CONNECTIVITY if name in mesh]),
                 hdf5.digest(mesh["nodes/coords"]),
-                with_threads(zones, hdf5.text(file, "settings/Thread Variables")),
+                with_threads(zones, threads),
                 [Zone(0, rows) for rows in _rows(mesh["faces/zoneTopology"])],
-                *switches(hdf5.text(file, "settings/Rampant Variables")),
+                *state(hdf5.text(file, "settings/Rampant Variables"), threads),
                 overset="special/Overset_DCI" in file,
             )
 

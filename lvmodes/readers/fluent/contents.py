@@ -10,6 +10,7 @@ import numpy as np
 from lvmodes.readers.face_based import FaceMesh
 
 _THREAD = re.compile(r"\((?:39|45) *\((\d+) (\S+) ([^\s()]+)")
+_SLIDING = "(mgrid-motion? . #t)"
 
 
 class Zone(NamedTuple):
@@ -28,6 +29,7 @@ class Outline(NamedTuple):
     face_zones: list[Zone]
     dynamic: bool
     axisymmetric: bool
+    time: float | None  # at which it was saved
     overset: bool = False
 
 
@@ -78,10 +80,10 @@ def variable(settings: str, name: str) -> float | None:
     return float(found[1]) if found else None
 
 
-def switches(settings: str) -> tuple[bool, bool]:
-    """Whether the mesh is dynamic, and whether it is axisymmetric."""
+def state(settings: str, threads: str) -> tuple[bool, bool, float | None]:
+    """Whether a case's mesh deforms or slides, whether it is axisymmetric, and its time."""
     dynamic, axisymmetric = (
         f"({name} #t)" in settings or f"({name} . #t)" in settings
         for name in ("sg-dynmesh?", "rp-axi?")
     )
-    return dynamic, axisymmetric
+    return dynamic or _SLIDING in threads, axisymmetric, variable(settings, "flow-time")

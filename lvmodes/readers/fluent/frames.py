@@ -1,5 +1,6 @@
 """Frames from Fluent's data files, with one case for all of them or one for each."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,10 +29,15 @@ def frames_of(data: Sequence[Path], cases: Sequence[Path]) -> list[Frame]:
         beside[folder] = _by_stem([f for f in folder.iterdir() if suffix_of(f) in FLUENT_CASES])
     files = {path: _data_file(path, loaded) for path in data}
     in_one_folder = len({case.parent for case in cases}) == 1
-    pairs = {
-        path: _pair(path, file, beside[path.parent] | (given if in_one_folder else {}), given)
-        for path, file in files.items()
-    }
+    pairs, named = {}, {}
+    for path, file in files.items():
+        near = beside[path.parent] | (given if in_one_folder else {})
+        named[path] = near[stem_of(path)].name if stem_of(path) in near else _named_case(file)
+        pairs[path] = _pair(path, named[path], near, given)
+    # A name goes stale on renaming, but not while other data files still name that case rightly.
+    rightly = {path for path in data if stem_of(Path(named[path])) == stem_of(pairs[path])}
+    confirmed = {pairs[path] for path in rightly}
+    lost = {path: named[path] for path in set(data) - rightly if pairs[path] in confirmed}
     users = Counter(pairs.values())
     opened = {case: _Case(case, loaded) for case in users}
     # A lone data file may be from any later time than its case, unless they are namesakes.
@@ -39,7 +45,10 @@ def frames_of(data: Sequence[Path], cases: Sequence[Path]) -> list[Frame]:
         path: users[case] == 1 and (len(data) > 1 or stem_of(case) == stem_of(path))
         for path, case in pairs.items()
     }
-    return [FluentFrame(opened[pairs[path]], (path, files[path]), own[path]) for path in data]
+    return [
+        FluentFrame(opened[pairs[path]], (path, files[path]), own[path], lost.get(path, ""))
+        for path in data
+    ]
 
 
 class _Case:
@@ -57,8 +66,12 @@ class _Case:
 
 
 class FluentFrame(Frame):
-    def __init__(self, case: _Case, data: tuple[Path, DataFile] | None, own_case: bool) -> None:
-        self._case, self._own_case = case, own_case
+    """`lost_case` is the case that the data was saved with, if `case` only stands in for it."""
+
+    def __init__(
+        self, case: _Case, data: tuple[Path, DataFile] | None, own_case: bool, lost_case: str = ""
+    ) -> None:
+        self._case, self._own_case, self._lost_case = case, own_case, lost_case
         self.file = data[0] if data else case.path
         self._data = data[1] if data else None
         self.files = list(dict.fromkeys([self.file, case.path]))
@@ -112,10 +125,25 @@ class FluentFrame(Frame):
                         f"{self.file} does not belong to the mesh in {case}: its {name} {misfit}. "
                         "Put the case that was saved with it beside it, under the same name."
                     )
-        if not self._own_case and (motion == "moving" or (motion == "auto" and outline.dynamic)):
+            time = variable(results.settings, "flow-time")
+        if motion == "fixed":
+            return
+        moves = motion == "moving" or outline.dynamic
+        remedy = "Save a case with every data file, or give --motion fixed if the mesh did not move"
+        if moves and not self._own_case:
             raise DataError(
-                f"{self.file} has no case of its own, and the mesh in {case} is dynamic. Save a "
-                "case with every data file, or give --motion fixed if the mesh did not move."
+                f"{self.file} has no case of its own, and the mesh in {case} is dynamic. {remedy}."
+            )
+        saved = outline.time if motion == "auto" and moves else None
+        if time is not None and saved is not None and not math.isclose(time, saved, rel_tol=1e-6):
+            raise DataError(
+                f"{self.file} is of the time {time:g}, and the dynamic mesh in {case} of "
+                f"{saved:g}. {remedy}."
+            )
+        if self._lost_case:
+            raise DataError(
+                f"{self.file} was saved with {self._lost_case}, which is missing. Put it beside "
+                f"the data, or give --motion fixed if {case} has the same cells in the same order."
             )
 
     def arrays(self, names: Sequence[str], topology: Topology) -> dict[str, Array]:
@@ -172,19 +200,20 @@ def _by_stem(cases: Sequence[Path]) -> dict[str, Path]:
     return {stem_of(case): case for case in sorted(cases, key=lambda case: case.suffix == ".h5")}
 
 
-def _pair(path: Path, file: DataFile, cases: dict[str, Path], given: dict[str, Path]) -> Path:
+def _named_case(file: DataFile) -> str:
+    try:
+        return file.case_name()
+    except DataError:
+        return ""  # its header will say what is wrong with it
+
+
+def _pair(path: Path, named: str, cases: dict[str, Path], given: dict[str, Path]) -> Path:
     """The case of a data file.
 
     That is its namesake, or the case that it names. Else it is the case whose name starts its own,
     as in an autosave series, or the only one.
     """
     stem = stem_of(path)
-    if stem in cases:
-        return cases[stem]
-    try:
-        named = file.case_name()
-    except DataError:
-        named = ""  # its header will say what is wrong with it
     if stem_of(Path(named)) in cases:
         return cases[stem_of(Path(named))]
     starts = [name for name in cases if stem.startswith((f"{name}-", f"{name}_"))]

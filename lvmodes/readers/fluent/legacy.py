@@ -14,7 +14,7 @@ import numpy as np
 from lvmodes.parallel import Memo
 from lvmodes.readers.damage import Damage, read_input, reading
 from lvmodes.readers.face_based import NO_CELL, FaceMesh
-from lvmodes.readers.fluent.contents import Block, Outline, Zone, switches, with_threads
+from lvmodes.readers.fluent.contents import Block, Outline, Zone, state, with_threads
 from lvmodes.readers.fluent.sections import Section, sections
 from lvmodes.readers.ragged import Ragged, slices
 from lvmodes.readers.text import counted_rows
@@ -53,7 +53,7 @@ class LegacyCase:
                 self._digest(_NODES),
                 with_threads(cell_zones, threads),
                 face_zones,
-                *switches("".join(section.text() for section in self._of(_VARIABLES))),
+                *state("".join(section.text() for section in self._of(_VARIABLES)), threads),
             )
 
     def faces(self) -> tuple[FaceMesh, np.ndarray]:
