@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from meshes import write_series
+from meshes import box, write_series
 from stores import write_snapshots
 
 import lvmodes
@@ -103,3 +103,34 @@ def test_a_users_store_and_an_unfinished_one(tmp_path):
 def test_the_current_folder_is_an_input_like_any_other(cli):
     write_series(cli.folder)
     assert cli.json("inspect", ".")["times"] == [10, 20, 30]
+
+
+def test_an_xdmf_function_lies_on_the_mesh_that_it_includes(tmp_path):
+    """As DOLFINx orders them: a mesh written later comes after the function's collection."""
+
+    def item(values, kind="Float"):
+        shape, text = (" ".join(map(str, row)) for row in (values.shape, values.ravel()))
+        return f'<DataItem Dimensions="{shape}" NumberType="{kind}">{text}</DataItem>'
+
+    def link(name, what):
+        return f"""<xi:include xpointer="xpointer(/Xdmf/Domain/Grid[@Name='{name}']/{what})"/>"""
+
+    mesh, meshes, steps = box("tetra", 2), [], ""
+    cells = mesh.cells_dict[10]
+    for k in (1, 2):
+        meshes.append(
+            f'<Grid Name="m{k}"><Topology Type="Tetrahedron">{item(cells, "Int")}</Topology>'
+            f"<Geometry>{item(k * mesh.points)}</Geometry></Grid>"
+        )
+        steps += (
+            f'<Grid>{link(f"m{k}", "*[self::Topology or self::Geometry]")}<Time Value="{k}"/>'
+            f'<Attribute Name="u">{item(mesh.points)}</Attribute></Grid>'
+        )
+    tags = f'<Topology Type="Triangle">{item(cells[:, :3], "Int")}</Topology>'
+    (tmp_path / "u.xdmf").write_text(
+        f'<Xdmf xmlns:xi="https://www.w3.org/2001/XInclude"><Domain>{meshes[0]}'
+        f"<Grid>{link('m1', 'Geometry')}{tags}</Grid><Grid>{steps}</Grid>{meshes[1]}"
+        "</Domain></Xdmf>"
+    )
+    found = lvmodes.inspect(tmp_path)
+    assert found.motion == "moving" and found.extent == [0, 2] * 3

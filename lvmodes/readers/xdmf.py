@@ -4,7 +4,9 @@ meshio's own reader of series keeps one mesh and one collection. FEniCS writes a
 file per function, and a mesh per step when it moves, so the XML is walked here.
 """
 
+import re
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -102,16 +104,19 @@ def frames_of(files: Sequence[Path]) -> list[Frame]:
 
 
 def _grids(file: Path) -> list[tuple[float | None, _Grid]]:
-    """A grid without a mesh includes the one before it, as all the common writers have it."""
+    """A grid without a mesh has the one that it includes, else the one before it."""
     root = ElementTree.fromstring(read_input(file))
     grids = [grid for grid in root.iter("Grid") if grid.find("Grid") is None]
     meshes = [grid for grid in grids if grid.find("Topology") is not None]
     if not meshes:
         raise Damage("it has no mesh")
-    mesh, found = meshes[0], []
+    mesh, found, target = meshes[0], [], cache(partial(_target, root))
     for grid in grids:
-        mesh = grid if grid.find("Topology") is not None else mesh
-        cells, points = (_Item.of(mesh.findall(tag)[0], file) for tag in ("Topology", "Geometry"))
+        mesh = grid if grid.find("Geometry") is not None else mesh
+        included = [target(link.get("xpointer", "")) for link in grid.findall("{*}include")]
+        sources = [grid, *(source for source in included if source is not None), mesh]
+        holders = {child.tag: child for source in sources[::-1] for child in source[::-1]}
+        cells, points = (_Item.of(holders[tag], file) for tag in ("Topology", "Geometry"))
         attributes = {
             holder.attrib["Name"]: _Item.of(holder, file)
             for holder in grid.findall("Attribute")
@@ -125,6 +130,12 @@ def _grids(file: Path) -> list[tuple[float | None, _Grid]]:
             )
         )
     return found
+
+
+def _target(root: Element, pointer: str) -> Element | None:
+    """The grid in a pointer such as xpointer(/Xdmf/Domain/Grid[@Name='mesh']/*[...])."""
+    path = re.match(r"xpointer\((?:/Xdmf)?(/.*?)/(?:\*|Geometry|Topology)", pointer)
+    return root.find(f".{path[1]}") if path else None
 
 
 class XdmfFrame(Frame):
