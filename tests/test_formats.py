@@ -364,3 +364,27 @@ def test_legacy_data_of_another_mesh_is_refused(tmp_path):
     (tmp_path / "b.dat").rename(tmp_path / "a.dat")
     with pytest.raises(lvmodes.DataError, match=r"a\.dat does not belong to the mesh in a\.cas"):
         lvmodes.interpolate(tmp_path / "a.dat")
+
+
+def test_openfoam_says_what_it_leaves_out_and_refuses_a_mesh_it_cannot_know(tmp_path, cavities):
+    assert "time 0 is left out" in lvmodes.inspect(cavities / "text").notes[0]
+    case = shutil.copytree(cavities / "binary", tmp_path / "case")
+    shutil.rmtree(case / "0")
+    shutil.copyfile(case / "processor1/0.01/U", case / "processor1/0/U")
+    assert lvmodes.inspect(case).times == [0, 0.01, 0.02]
+    (case / "0.02/meshPhi").touch()
+    assert "no polyMesh/points" in lvmodes.inspect(case).problems[0]
+    assert not lvmodes.inspect(case, motion="fixed").problems
+    boundary = case / "constant/polyMesh/boundary"
+    boundary.write_bytes(boundary.read_bytes().replace(b" wall;", b" overset;"))
+    assert "overset mesh" in lvmodes.inspect(case).problems[0]
+
+
+def test_ensight_names_and_blocks_that_stand_twice(tmp_path):
+    case = write.write_ensight(tmp_path, [with_flow(box("tetra", 2))], [0], binary=False)
+    case.write_text(case.read_text().replace("TIME", "scalar per element: pressure p\nTIME"))
+    (tmp_path / "p").write_text("no values\n")
+    assert not lvmodes.inspect(case, verify=True).problems
+    with (tmp_path / "run_005.geo").open("a") as geometry:
+        geometry.write("tetra4\n1\n1 2 4 10\n")
+    assert "two blocks of tetra4" in lvmodes.inspect(case).problems[0]

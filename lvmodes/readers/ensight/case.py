@@ -53,6 +53,8 @@ def read_case(path: Path) -> list[Step]:
         uses = [words[:-2] for _, words in listed if "*" in words[-1]]
         uses += [geometry_set] * ("*" in geometry) + [[]] * bool(sets)
 
+        listed.sort(key=lambda line: line[0][2] == "node")  # of two namesakes, the nodal one counts
+
         def time_set(named: list[str]) -> _TimeSet:
             return sets[named[0]] if named else next(iter(sets.values()))
 

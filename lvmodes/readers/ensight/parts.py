@@ -114,6 +114,8 @@ def read_geometry(path: Path) -> Geometry:
             records.skip(*[count * node_ids.endswith(listed)] * 2)
             part = parts[number] = Part(name, records.reals(3 * count).reshape(3, count).T, {})
             while (line := records.line()).removeprefix("g_") in _TYPES:
+                if line in part.blocks:
+                    raise Damage(f"its part {name} has two blocks of {line}")
                 count = records.count()
                 records.skip(*[count * element_ids.endswith(listed)] * 2)
                 part.blocks[line] = _block(records, _TYPES[line.removeprefix("g_")], count)

@@ -43,8 +43,10 @@ def frames_of(paths: Sequence[Path]) -> list[Frame]:
     frames = [by_time[time] for time in sorted(by_time, key=float)]
     if not frames:
         raise DataError(f"{case} is a mesh without values: it has no time folders. Run the case.")
-    solved = [frame for frame in frames if frame is not frames[0] or not frame.is_initial_guess()]
-    return [*(solved or frames)]
+    if len(frames) > 1 and frames[0].is_initial_guess():
+        shared.notes = ("The time 0 is left out: it holds only the uniform initial velocity.",)
+        return [*frames[1:]]
+    return [*frames]
 
 
 def _frames(
@@ -74,6 +76,7 @@ class _Shared:
     def __init__(self) -> None:
         self.digests: Memo[str] = Memo(4096)
         self.layouts: Memo[list[Layout]] = Memo(2, per_thread=True)
+        self.notes: tuple[str, ...] = ()
 
 
 class FoamFrame(Frame):
@@ -85,9 +88,9 @@ class FoamFrame(Frame):
 
     def is_initial_guess(self) -> bool:
         """The uniform velocity that a run starts from is no result."""
-        velocity = self._fields[0].get("U")
-        start = read_input(velocity, _HEADER_BYTES) if velocity else b""
-        return self.file.name == "0" and not re.search(rb"internalField\s+nonuniform", start)
+        starts = (read_input(files["U"], _HEADER_BYTES) for files in self._fields if "U" in files)
+        varies = re.compile(rb"internalField\s+nonuniform").search
+        return self.file.name == "0" and not any(map(varies, starts))
 
     def header(self) -> Header:
         arrays = {}
@@ -102,6 +105,7 @@ class FoamFrame(Frame):
             self._key(["points"]),
             {name: width for name, width in arrays.items() if width},
             float(self.file.name),
+            notes=self._shared.notes,
         )
 
     def topology(self, zones: Zones) -> Topology:
@@ -120,6 +124,16 @@ class FoamFrame(Frame):
 
     def arrays(self, names: Sequence[str], topology: Topology) -> dict[str, Array]:
         return {name: self._array(name, topology.wall_rows) for name in names}
+
+    def check(self, names: Sequence[str], topology: Topology, motion: str) -> None:
+        """The solver writes meshPhi, the flux of the faces' motion, along with the moved points."""
+        for folder, fields, files in zip(self._folders, self._fields, self._parts, strict=True):
+            moves = motion != "fixed" and "meshPhi" in fields and folder.name != "0"
+            if moves and folder not in files["points"].parents:
+                raise DataError(
+                    f"{folder} has the meshPhi of a moving mesh, but no polyMesh/points. Copy "
+                    "them too, or give --motion fixed if the mesh stood still."
+                )
 
     def _array(self, name: str, walls: np.ndarray) -> Array:
         tables, on_walls, start = [], None, 0

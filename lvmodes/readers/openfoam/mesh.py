@@ -83,6 +83,10 @@ def read_topology(
             f"The case of {parts[0]['boundary']} has more processors than the {len(parts)} folders "
             "that are there. Copy them all."
         )
+    if any(patch.kind == "overset" for layout in layouts for patch in layout.patches):
+        raise DataError(
+            f"{parts[0]['boundary']} has an overset mesh, whose overlap lvmodes cannot resolve."
+        )
     points = read_points(parts)
     rows, sides, empty = [], [], []
     fluid: list[np.ndarray] = []
