@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from meshes import box, errors, linear, nodes_of, smooth, with_flow
 from scipy.spatial import Delaunay
-from solver_files import write_export, write_legacy
+from solver_files import write_export, write_legacy, write_pvd
 from stores import load
 
 import lvmodes
@@ -331,3 +331,20 @@ def test_columns_that_only_look_like_velocity_or_position_are_not_taken(tmp_path
     table = np.hstack([linear(points)[:, :3], points / 2, points])
     np.savetxt(file, table, delimiter=",", header=header, comments="")
     assert np.abs(errors(load(lvmodes.interpolate(file, shape=[5] * 3)))).max() < 1e-5
+
+
+def test_a_moving_wall_is_never_taken_as_fixed(tmp_path):
+    for k in (1, 2):
+        mesh = with_flow(box("tetra", 2))
+        mesh["Displacement"] = mesh.points * k
+        mesh.save(tmp_path / f"reference_{k}.vtu")
+        mesh.points += mesh["Displacement"]
+        mesh.save(tmp_path / f"moved_{k}.vtu")
+        write_export(tmp_path / f"lv_{k}.csv", mesh)
+    write_pvd(tmp_path / "all.pvd", sorted(tmp_path.glob("moved_*")), [1, 2])
+    reference, listed, moved = (
+        lvmodes.inspect(tmp_path / "lv_*", wall=tmp_path / wall).problems
+        for wall in ("reference_*", "all.pvd", "moved_*")
+    )
+    assert "does not apply their Displacement" in reference[0]
+    assert "all.pvd moves" in listed[0] and not moved

@@ -10,6 +10,7 @@ from lvmodes.parallel import Memo
 from lvmodes.readers.damage import Damage, open_input, reading
 from lvmodes.readers.discovery import find_series
 from lvmodes.readers.file_names import Inputs, expand, places_in_series
+from lvmodes.readers.frame import Frame
 from lvmodes.readers.mesh import NO_FACES, Cells, Mesh, Topology
 from lvmodes.readers.planes import flat_axes
 from lvmodes.readers.polyhedra import add_polyhedra
@@ -19,6 +20,7 @@ from lvmodes.readers.vtk_cells import checked_rows, edges_of
 from lvmodes.readers.welding import point_keys
 
 _SURFACES = (".stl", ".ply", ".obj")
+_VTK_KINDS = {".vtu": "UnstructuredGrid", ".vtp": "PolyData"}
 _SMALLEST = 0.15  # of the points' size: a wall may crop them, but units differ by 10 or more
 
 
@@ -35,6 +37,7 @@ class Walls:
             )
         if len(self.files) > 1:
             self.files = [self.files[i] for i in np.argsort(places_in_series(self.files)[0])]
+            _refuse_unmoved([*self.files[:2], self.files[-1]])
 
     def key(self, number: int) -> str:
         return str(self._file(number))
@@ -57,13 +60,34 @@ class Walls:
         return self.files[number % len(self.files)]
 
 
+def _refuse_unmoved(files: Sequence[Path]) -> None:
+    """SimVascular stores the same points in every file, and their motion as an array."""
+    if not (kind := _VTK_KINDS.get(files[0].suffix.lower())):
+        return
+    opened = [vtk for file in files if (vtk := VtkFile(file, kind)).pieces]
+    if len({vtk.digest("Points") for vtk in opened}) == 1:
+        for name in opened[-1].widths("PointData"):
+            if "displacement" in name.lower():
+                raise DataError(
+                    f"{files[0]} and the next walls have the same points, and --wall does not "
+                    f"apply their {name}. Save them displaced, or give one if the wall is fixed."
+                )
+
+
+def _only_mesh(file: Path) -> Frame:
+    first, *others = find_series(file).frames
+    first.heed(header := first.header())
+    if any(frame.header()[:2] != header[:2] for frame in others):
+        raise DataError(f"The mesh in {file} moves. Give --wall a file for each snapshot.")
+    return first
+
+
 def _read(file: Path, axes: Sequence[int]) -> Mesh:
     with reading(file):
         if file.suffix.lower() in (*_SURFACES, ".vtp"):
             points, faces = _polygons(file)
         else:
-            frame = find_series(file).frames[0]
-            frame.heed(frame.header())
+            frame = _only_mesh(file)
             topology = frame.topology(None)
             points, faces = frame.points()[topology.node_rows], topology.cells.nodes
             is_surface = points.shape[1] > topology.dimension and not flat_axes(points)
