@@ -348,3 +348,11 @@ def test_a_moving_wall_is_never_taken_as_fixed(tmp_path):
     )
     assert "does not apply their Displacement" in reference[0]
     assert "all.pvd moves" in listed[0] and not moved
+
+
+def test_a_flow_that_crosses_its_plane_only_at_first_is_refused(tmp_path):
+    points = lattice(range(4), range(4), [0])
+    for step, flow in enumerate([linear, lambda at: linear(at) * [1, 1, 0, 1]]):
+        export(tmp_path / f"a_{step}.csv", points, flow)
+    with pytest.raises(lvmodes.DataError, match="velocity across its plane"):
+        lvmodes.interpolate(tmp_path / "a_*.csv", shape=[5, 5])

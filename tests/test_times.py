@@ -178,3 +178,9 @@ def test_svsolvers_initial_guess_is_refused_and_a_fluid_at_rest_is_kept(tmp_path
     with pytest.raises(lvmodes.DataError, match=r"00000\.vtu is svSolver's initial guess"):
         lvmodes.interpolate(files, **SMALL)
     assert lvmodes.interpolate(files, time_range=[10, None], **SMALL).times.tolist() == [10, 20]
+
+
+def test_a_restart_in_another_folder_may_continue_a_run_but_not_overlap_it(tmp_path):
+    first, second = write_series(tmp_path / "a", (10, 30)), write_series(tmp_path / "b", (20, 40))
+    assert "overlap in time" in lvmodes.inspect([*first, *second]).problems[0]
+    assert lvmodes.inspect([first[0], *second]).times == [10, 20, 40]

@@ -1,6 +1,7 @@
 """From the frames of any format to snapshots: the mesh where it is, and fields by their names."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
@@ -202,9 +203,8 @@ class Survey:
         wanted = [name.partition("=")[0] for name in self._choice.fields or ["velocity"]]
         third = None
         if "velocity" in wanted and "w" not in columns:
-            vector = columns["u"].array
-            if entry.header.arrays[vector] == 3:
-                third = Column(vector, self._order[2])
+            with suppress(DataError):
+                third = self._columns(entry, self._choice.fields, 3).get("w")
         with reading(entry.frame.label):
             fields = self._read(entry, columns | {"w": third} if third else columns)
         if third and leaves_plane(fields):

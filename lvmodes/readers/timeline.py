@@ -89,6 +89,7 @@ def arrange(entries: Sequence[Entry], timing: Timing) -> Timeline:
         notes.append("The times that you gave replace other times that the files hold.")
     kept = _in_range(times, timing.time_range)
     _refuse_duplicates([ordered[i] for i in kept], times[kept], "step" if time_is_step else "time")
+    _refuse_overlap([ordered[i] for i in kept])
     kept = kept[:: timing.stride]
     return Timeline([ordered[i] for i in kept], times[kept], time_is_step, notes)
 
@@ -164,6 +165,19 @@ def _refuse_duplicates(entries: Sequence[Entry], times: np.ndarray, name: str) -
             f"{entries[i].frame.label} and {entries[i + 1].frame.label} have the same {name}, "
             f"{times[i]:g}. Leave out the duplicate{steady}."
         )
+
+
+def _refuse_overlap(entries: Sequence[Entry]) -> None:
+    """A restart in another folder may go back in time without repeating a saved step."""
+    left = set()
+    for before, after in itertools.pairwise(entry.frame.file for entry in entries):
+        if before.parent != after.parent:
+            left.add(before.parent)
+            if after.parent in left and after.is_file() and before.is_file():
+                raise DataError(
+                    f"The runs in {before.parent} and {after.parent} overlap in time, as at "
+                    f"{after.name}. Leave out the files of one of them where they do."
+                )
 
 
 def _refuse_gaps(entries: Sequence[Entry], places: np.ndarray) -> None:
