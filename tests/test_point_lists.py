@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from meshes import box, errors, linear, nodes_of, smooth, with_flow
 from scipy.spatial import Delaunay
-from solver_files import write_export, write_legacy
+from solver_files import write_export, write_legacy, write_pvd
 from stores import load
 
 import lvmodes
@@ -316,3 +316,43 @@ def test_cores_that_the_memory_leaves_idle_keep_no_files(tmp_path):
 
     peak(1)  # loads the kernels
     assert peak(64) < 1.2 * peak(1)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        '"U:0","U:1","U:2","V","T","W","Points:0","Points:1","Points:2"',
+        "Ux,Uy,Uz,U,V,W,x,y,z",
+        "u,v,w,Initial X,Initial Y,Initial Z,X,Y,Z",
+    ],
+)
+def test_columns_that_only_look_like_velocity_or_position_are_not_taken(tmp_path, header):
+    points, file = lattice(*[range(3)] * 3), tmp_path / "a.csv"
+    table = np.hstack([linear(points)[:, :3], points / 2, points])
+    np.savetxt(file, table, delimiter=",", header=header, comments="")
+    assert np.abs(errors(load(lvmodes.interpolate(file, shape=[5] * 3)))).max() < 1e-5
+
+
+def test_a_moving_wall_is_never_taken_as_fixed(tmp_path):
+    for k in (1, 2):
+        mesh = with_flow(box("tetra", 2))
+        mesh["Displacement"] = mesh.points * k
+        mesh.save(tmp_path / f"reference_{k}.vtu")
+        mesh.points += mesh["Displacement"]
+        mesh.save(tmp_path / f"moved_{k}.vtu")
+        write_export(tmp_path / f"lv_{k}.csv", mesh)
+    write_pvd(tmp_path / "all.pvd", sorted(tmp_path.glob("moved_*")), [1, 2])
+    reference, listed, moved = (
+        lvmodes.inspect(tmp_path / "lv_*", wall=tmp_path / wall).problems
+        for wall in ("reference_*", "all.pvd", "moved_*")
+    )
+    assert "does not apply their Displacement" in reference[0]
+    assert "all.pvd moves" in listed[0] and not moved
+
+
+def test_a_flow_that_crosses_its_plane_only_at_first_is_refused(tmp_path):
+    points = lattice(range(4), range(4), [0])
+    for step, flow in enumerate([linear, lambda at: linear(at) * [1, 1, 0, 1]]):
+        export(tmp_path / f"a_{step}.csv", points, flow)
+    with pytest.raises(lvmodes.DataError, match="velocity across its plane"):
+        lvmodes.interpolate(tmp_path / "a_*.csv", shape=[5, 5])

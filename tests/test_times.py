@@ -148,3 +148,39 @@ def test_svposts_combined_file_is_a_series(tmp_path):
     assert result.times.tolist() == [0, 0.5, 1] and result.meshes == 1
     assert np.abs(errors(load(result), lambda points: 50 * linear(points), 1)).max() < 1e-4
     assert any("initial guess" in note for note in result.notes)
+
+
+def test_a_column_of_times_dates_a_list_of_points(tmp_path):
+    def write(name, *times):
+        points = np.vstack([box("tetra", 2).points * (1 + time) for time in times])
+        table = np.column_stack(
+            [np.repeat(times, len(points) // len(times)), points, linear(points)]
+        )
+        np.savetxt(tmp_path / name, table, header="Time x y z u v w p", comments="")
+        return tmp_path / name
+
+    files = [write(f"a_{i}.txt", time) for i, time in enumerate([0.1, 0.5, 0.2])]
+    found = lvmodes.inspect(files)
+    assert found.times == [0.1, 0.2, 0.5] and not found.time_is_step
+    assert "evenly spaced" in lvmodes.inspect(files, dt=0.1).problems[0]
+    assert "runs from 0.1 to 0.2" in lvmodes.inspect(write("b.txt", 0.1, 0.2)).problems[0]
+
+
+def test_svsolvers_initial_guess_is_refused_and_a_fluid_at_rest_is_kept(tmp_path):
+    def svpost(mesh, step):
+        mesh["velocity"] = mesh.point_data.pop("Velocity") + (0 if step else guess)
+        mesh["GlobalNodeID"] = np.arange(mesh.n_points)
+
+    for guess in (0, 1e-4):
+        files = write_series(tmp_path / str(guess), (0, 10, 20), name="r_{:05d}.vtu", edit=svpost)
+        if not guess:
+            assert lvmodes.interpolate(files, **SMALL).times.tolist() == [0, 10, 20]
+    with pytest.raises(lvmodes.DataError, match=r"00000\.vtu is svSolver's initial guess"):
+        lvmodes.interpolate(files, **SMALL)
+    assert lvmodes.interpolate(files, time_range=[10, None], **SMALL).times.tolist() == [10, 20]
+
+
+def test_a_restart_in_another_folder_may_continue_a_run_but_not_overlap_it(tmp_path):
+    first, second = write_series(tmp_path / "a", (10, 30)), write_series(tmp_path / "b", (20, 40))
+    assert "overlap in time" in lvmodes.inspect([*first, *second]).problems[0]
+    assert lvmodes.inspect([first[0], *second]).times == [10, 20, 40]
