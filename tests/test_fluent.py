@@ -1,6 +1,7 @@
 """Fluent's HDF5 files: real ones against their measured facts, written ones against formulas."""
 
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -243,9 +244,20 @@ def test_steady_saves_have_one_time_until_the_user_orders_them(cli):
 
 
 def test_a_dynamic_mesh_from_another_time_is_refused(tmp_path, fluent):
-    data = copy_pair(fluent / "cff-flap-moving/FLAP_2d_WALL31.cas.h5", tmp_path, "flap", time=80)
-    assert "time 80, and the dynamic mesh in flap.cas.h5 of 50" in lvmodes.inspect(data).problems[0]
-    assert not lvmodes.inspect(data, motion="fixed").problems
+    source = fluent / "cff-flap-moving/FLAP_2d_WALL31.cas.h5"
+    files = [copy_pair(source, tmp_path, f"flap-{n}", time=t) for n, t in ((1, 50), (2, 80))]
+    assert not lvmodes.inspect(files).problems
+    files = [Path(f).rename(str(f).replace(".dat", f"-{n}0.dat")) for n, f in enumerate(files, 5)]
+    (problem,) = lvmodes.inspect(files).problems
+    assert "time 80, and the dynamic mesh in flap-2.cas.h5 of 50" in problem
+    assert not lvmodes.inspect(files, motion="fixed").problems
+
+
+def test_renamed_data_shares_the_case_of_its_first_step(tmp_path, fluent):
+    for n in (1, 2):
+        copy_pair(fluent / "cff-room/room.cas.h5", tmp_path, f"lv-{n}", time=n, with_case=n == 1)
+    found = lvmodes.inspect(tmp_path)
+    assert not found.problems and found.times == [1, 2]
 
 
 def test_one_case_does_not_serve_a_sliding_mesh_or_the_data_of_a_later_case(tmp_path, fluent):

@@ -166,21 +166,17 @@ def test_a_column_of_times_dates_a_list_of_points(tmp_path):
     assert "runs from 0.1 to 0.2" in lvmodes.inspect(write("b.txt", 0.1, 0.2)).problems[0]
 
 
-def test_svsolvers_initial_guess_is_refused_and_a_fluid_at_rest_is_kept(tmp_path):
-    def svpost(mesh, step):
-        mesh["velocity"] = mesh.point_data.pop("Velocity") + (0 if step else guess)
-        mesh["GlobalNodeID"] = np.arange(mesh.n_points)
-
-    for guess in (0, 1e-4):
-        files = write_series(tmp_path / str(guess), (0, 10, 20), name="r_{:05d}.vtu", edit=svpost)
-        if not guess:
-            assert lvmodes.interpolate(files, **SMALL).times.tolist() == [0, 10, 20]
-    with pytest.raises(lvmodes.DataError, match=r"00000\.vtu is svSolver's initial guess"):
-        lvmodes.interpolate(files, **SMALL)
-    assert lvmodes.interpolate(files, time_range=[10, None], **SMALL).times.tolist() == [10, 20]
-
-
 def test_a_restart_in_another_folder_may_continue_a_run_but_not_overlap_it(tmp_path):
     first, second = write_series(tmp_path / "a", (10, 30)), write_series(tmp_path / "b", (20, 40))
     assert "overlap in time" in lvmodes.inspect([*first, *second]).problems[0]
     assert lvmodes.inspect([first[0], *second]).times == [10, 20, 40]
+
+
+def test_one_snapshot_of_a_displaced_series_is_not_displaced_again(tmp_path):
+    def displaced(mesh, step):
+        mesh["Displacement"] = step * np.array(mesh.points)
+        mesh.points = mesh.points + mesh["Displacement"]
+
+    files = write_series(tmp_path / "run", (1, 2), edit=displaced)
+    whole = lvmodes.inspect(files).problems
+    assert whole and lvmodes.inspect(files, time_range=[2, 2]).problems == whole[-1:]

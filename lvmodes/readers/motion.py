@@ -22,13 +22,16 @@ _MOST_INVERTED = 0.01  # of the cells: rounding can turn a few flat ones
 class Motion:
     """`choice` is one of `MOTIONS`. `name` is the user's array, which then always applies."""
 
-    def __init__(self, choice: str, name: str | None, headers: Sequence[Header]) -> None:
+    def __init__(
+        self, choice: str, name: str | None, headers: Sequence[Header], series: Sequence[Header]
+    ) -> None:
+        """`headers` are those chosen from `series`, which alone may show that the points move."""
         arrays = list(dict.fromkeys(array for header in headers for array in header.arrays))
         usual = [array for array in arrays if plain(array) == "meshdisplacement"]
         self._name = name or [*usual, "Displacement"][0]
         self._choice = "moving" if name and choice == "auto" else choice
-        positions = {(header.connectivity, header.points) for header in headers}
-        self._points_move = len(positions) > len({header.connectivity for header in headers})
+        positions = {(header.connectivity, header.points) for header in series}
+        self._points_move = len(positions) > len({header.connectivity for header in series})
         self._expected = (
             name is not None
             or self._name in arrays

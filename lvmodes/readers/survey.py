@@ -62,16 +62,21 @@ class Each(Protocol):
 
 
 class Survey:
-    """Checks `entries` for all that can be known before their values are read."""
+    """Checks `entries`, chosen from `series`, as far as it can without their values."""
 
-    def __init__(self, entries: Sequence[Entry], choice: Choice, walls: Walls | None) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], series: Sequence[Entry], choice: Choice, walls: Walls | None
+    ) -> None:
         self._entries, self._choice, self._walls = entries, choice, walls
         self._topologies: Memo[Topology] = Memo(choice.workers)
         self._points: Memo[np.ndarray] = Memo(choice.workers)
         self._extents: Memo[np.ndarray] = Memo(len(entries))
         self._found_columns: Memo[dict[str, Column]] = Memo(1)
         self._motion = Motion(
-            choice.motion, choice.displacement, [entry.header for entry in entries]
+            choice.motion,
+            choice.displacement,
+            [entry.header for entry in entries],
+            [entry.header for entry in series],
         )
         self._last = last = entries[-1]  # the first is often a fluid at rest
         if walls and last.frame.has_cells:

@@ -159,7 +159,7 @@ class Plan:
         choice = Choice(
             settings.fields, settings.zones, settings.motion, settings.displacement, check.workers
         )
-        survey = Survey(timeline.entries, choice, walls)
+        survey = Survey(timeline.entries, entries, choice, walls)
         self.snapshots = survey.snapshots(check)
         self.notes = [*survey.notes, *timeline.notes, *bridged(timeline.times, settings.resample)]
         extents = scale * np.array([snapshot.extent for snapshot in self.snapshots])

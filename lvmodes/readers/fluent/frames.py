@@ -34,10 +34,7 @@ def frames_of(data: Sequence[Path], cases: Sequence[Path]) -> list[Frame]:
         near = beside[path.parent] | (given if in_one_folder else {})
         named[path] = near[stem_of(path)].name if stem_of(path) in near else _named_case(file)
         pairs[path] = _pair(path, named[path], near, given)
-    # A name goes stale on renaming, but not while other data files still name that case rightly.
-    rightly = {path for path in data if stem_of(Path(named[path])) == stem_of(pairs[path])}
-    confirmed = {pairs[path] for path in rightly}
-    lost = {path: named[path] for path in set(data) - rightly if pairs[path] in confirmed}
+    lost = _lost_cases(files, named, pairs)
     users = Counter(pairs.values())
     opened = {case: _Case(case, loaded) for case in users}
     # A lone data file may be from any later time than its case, unless they are namesakes.
@@ -134,7 +131,8 @@ class FluentFrame(Frame):
             raise DataError(
                 f"{self.file} has no case of its own, and the mesh in {case} is dynamic. {remedy}."
             )
-        saved = outline.time if motion == "auto" and moves else None
+        namesakes = stem_of(self.file) == stem_of(self._case.path)
+        saved = outline.time if motion == "auto" and moves and not namesakes else None
         if time is not None and saved is not None and not math.isclose(time, saved, rel_tol=1e-6):
             raise DataError(
                 f"{self.file} is of the time {time:g}, and the dynamic mesh in {case} of "
@@ -205,6 +203,26 @@ def _named_case(file: DataFile) -> str:
         return file.case_name()
     except DataError:
         return ""  # its header will say what is wrong with it
+
+
+def _lost_cases(
+    files: dict[Path, DataFile], named: dict[Path, str], pairs: dict[Path, Path]
+) -> dict[Path, str]:
+    """By data file, the missing case that it names, where its series shows that this is another.
+
+    A name goes stale on renaming, but then the data that surely belongs to the case shares it.
+    """
+    sure = {path for path in files if stem_of(Path(named[path])) == stem_of(pairs[path])}
+    doubted = {pairs[path] for path in files.keys() - sure}
+    aliases: dict[Path, set[str]] = {}
+    for path in sure:
+        if pairs[path] in doubted:
+            aliases.setdefault(pairs[path], set()).add(_named_case(files[path]))
+    return {
+        path: named[path]
+        for path in files.keys() - sure
+        if pairs[path] in aliases and named[path] not in aliases[pairs[path]]
+    }
 
 
 def _pair(path: Path, named: str, cases: dict[str, Path], given: dict[str, Path]) -> Path:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lvmodes.errors import DataError
 from lvmodes.readers.damage import Damage, reading
-from lvmodes.readers.file_names import names_of, numeric_order, stem_of
+from lvmodes.readers.file_names import names_of, numeric_order
 from lvmodes.readers.frame import Array, Frame, Header, Zones, chosen_zones, listed
 from lvmodes.readers.joint import JointFrame
 from lvmodes.readers.mesh import Topology
@@ -20,6 +20,7 @@ from lvmodes.readers.welding import welded
 _DOMAIN_ARRAYS = ("Domain_ID", "Mesh_ID")
 _GHOSTS, _DUPLICATE_OR_HIDDEN = "vtkGhostType", 1 | 32
 _COMBINED = re.compile(r"velocity(_\d+(?:\.\d+)?)")
+_SVPOST_STEP = re.compile(r"_\d{5,}\Z")
 
 Domains = dict[str, tuple["VtkFrame", str]]  # by connectivity: a frame with them, and their array
 
@@ -68,7 +69,6 @@ class VtkFrame(Frame):
         self.file = next(file for file in files if file.suffix.lower() != ".pvd")
         self.place = f" at step {suffix[1:]}" if suffix else ""
         self._connectivity = ""  # the header's, under which `domains` may know this mesh
-        self._starts_svsolver = False
 
     def header(self) -> Header:
         connectivity, points, time, widths = "", "", self._time, {}
@@ -87,14 +87,13 @@ class VtkFrame(Frame):
                 name.removesuffix(suffix): widths[name] for name in widths if name.endswith(suffix)
             }
             time, step = (float(suffix[1:]), None) if "." in suffix else (None, int(suffix[1:]))
-        svpost = bool(suffix) or {"velocity", "GlobalNodeID"} <= set(widths)
+        svpost = "velocity" in widths and bool(
+            suffix or "GlobalNodeID" in widths or _SVPOST_STEP.search(self.file.stem)
+        )
         return Header(connectivity, points, widths, time, step, rigid=svpost, particulars=domains)
 
     def heed(self, header: Header) -> None:
         self._connectivity = header.connectivity
-        self._starts_svsolver = header.rigid and (self._suffix or stem_of(self.file)).endswith(
-            "_00000"
-        )
         for name in header.particulars[:1]:
             self._domains.setdefault(header.connectivity, (self, name))
 
@@ -132,17 +131,6 @@ class VtkFrame(Frame):
 
     def zones(self) -> dict[str, str]:
         return self._named_parts() or self._described(self._domain_numbers())
-
-    def check(self, names: Sequence[str], topology: Topology, motion: str) -> None:
-        """svSolver starts from a small uniform velocity. A fluid at rest is a true snapshot."""
-        if self._starts_svsolver:
-            velocity = self._array("velocity" + self._suffix).table
-            moving = velocity[velocity.any(axis=1)]
-            if len(moving) and (moving == moving[0]).all():
-                raise DataError(
-                    f"{self.label} is svSolver's initial guess, a uniform velocity, and no result. "
-                    "Start --time-range at the next snapshot."
-                )
 
     def _named_parts(self) -> dict[str, str]:
         """Parts without names are the partitions of one mesh."""
