@@ -256,6 +256,15 @@ def test_a_run_that_never_beats_the_untrained_network_is_an_error(tmp_path):
         train(store, "cae", learning_rate=3)
 
 
+@pytest.mark.parametrize("arch", ["lin", "cae", "vae"])
+def test_a_short_run_on_a_uniform_flow_gives_its_large_errors(tmp_path, arch):
+    u = np.sin(0.7 * np.arange(5))[:, None, None] * np.ones((8, 8))
+    store = write_snapshots(tmp_path / "a.zarr", {"u": u, "v": 0 * u})
+    result = train(store, arch, rank=2, epochs=1, precision="float32")
+    losses = load(result)["training_loss"]
+    assert losses[-1] > 2 * losses[0] and result.scores["rrmse_fluctuations"]["test"] > 50
+
+
 def test_a_large_kl_term_is_not_taken_for_divergence(pulse):
     losses = load(train(pulse, "vae", beta=1e3, epochs=2))["training_loss"]
     assert 1000 < losses[-1] < losses[0]

@@ -150,6 +150,16 @@ def test_a_diverging_loss_is_an_error(rate):
         trained(Regression(), Resident(problem()), learning_rate=rate)
 
 
+def test_a_spike_in_the_training_loss_alone_is_no_divergence():
+    class Spiking(Regression):
+        def forward(self, inputs, targets, noise):
+            return super().forward(inputs, targets, noise) + 1e9 * self.training
+
+    assert trained(Spiking(), Resident(problem()), epochs=9).isfinite().all()
+    with pytest.raises(DivergenceError, match="diverged in epoch 10"):
+        trained(Spiking(), Resident(problem()), epochs=10)
+
+
 @given(st.integers(1, 200), st.integers(1, 20), st.integers(0, 2**32))
 def test_the_rate_is_positive_bounded_and_falls_at_the_end(epochs, patience, seed):
     schedule, rates = Schedule(Recipe(epochs, 50, 0.1, patience, 0)), []

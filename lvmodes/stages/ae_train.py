@@ -35,12 +35,11 @@ from lvmodes.store.group import Record, StorePath
 from lvmodes.store.opening import open_snapshots
 from lvmodes.store.snapshots import Snapshots, write_axes
 from lvmodes.training.device import choose_dtype
+from lvmodes.training.loop import FAIR_TRIAL_EPOCHS
 from lvmodes.training.memory import beside_torch
 from lvmodes.training.rendezvous import joined, take_seat
 from lvmodes.training.schedule import Recipe
 
-# In fewer epochs, even a sound run may not yet beat the untrained network.
-_FAIR_TRIAL_EPOCHS = 10
 _SHORT_NAMES = {"batch_size": "batch", "learning_rate": "rate", "seed": "s"}
 _SHORT_NAMES |= {"mode_definition": "", "precision": ""}
 
@@ -223,7 +222,7 @@ def _fit(job: Job) -> Record:
 def _judge(design: Design, fitted: Fitted) -> list[str]:
     """Keep a network that has learnt nothing from passing for one with O = 1."""
     untrained = fitted.facts["best_epoch"] == 0 and design.arch != "ordered"
-    if untrained and not fitted.live.any() and fitted.facts["epochs"] >= _FAIR_TRIAL_EPOCHS:
+    if untrained and not fitted.live.any() and fitted.facts["epochs"] >= FAIR_TRIAL_EPOCHS:
         raise DivergenceError("no epoch beat the untrained network in validation")
     notes = []
     if untrained:

@@ -9,7 +9,6 @@ model in passes, and the ranks of a team divide each pass. So neither a stop nor
 changes what is computed.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -29,9 +28,11 @@ from lvmodes.training.schedule import Recipe, Schedule
 from lvmodes.training.shares import Noise, Share
 from lvmodes.training.team import ALONE, Team
 
-# A training loss beyond these multiples of the untrained model's has diverged.
+# A loss beyond these multiples of the untrained model's has diverged.
 _WORST_ON_THE_WAY = 1e3
 _WORST_AT_THE_END = 2.0
+# In fewer epochs, even a sound run may not yet beat the untrained model.
+FAIR_TRIAL_EPOCHS = 10
 
 
 class Losses(NamedTuple):
@@ -93,7 +94,10 @@ class Trainer:
                 if checkpoint and not stop.abrupt:
                     self.save(checkpoint)
                 raise
-            self._require_sound(_WORST_AT_THE_END)
+            first, last = self.history[0], self.history[-1]
+            fair = self.schedule.epoch >= FAIR_TRIAL_EPOCHS
+            if fair and last.training > _WORST_AT_THE_END * first.training:
+                raise self._diverged()
             if checkpoint:  # what follows the training may be stopped too
                 self.save(checkpoint)
         _copy(self._best, self._weights)
@@ -163,7 +167,10 @@ class Trainer:
     def _finish_epoch(self) -> None:
         losses = Losses(self._total.item() / len(self._training), self._loss(self._validation))
         self.history.append(losses)
-        self._require_sound(_WORST_ON_THE_WAY)
+        # The training loss alone can spike with one draw of the noise, and recover.
+        blown_up = np.greater(losses, _WORST_ON_THE_WAY * np.array(self.history[0])).all()
+        if blown_up or not np.isfinite(losses).all():
+            raise self._diverged()
         self.schedule.record(losses.validation)
         self._step = 0
         if losses.validation < self._lowest:
@@ -233,13 +240,12 @@ class Trainer:
         with self._execution.autocast(), synchronised(self._norms, self._team, share.count > 0):
             return self._model(*batch, Noise(self._noise, share) if noisy else None)
 
-    def _require_sound(self, worst: float) -> None:
+    def _diverged(self) -> DivergenceError:
         first, last = self.history[0], self.history[-1]
-        if not (last.training <= worst * first.training and math.isfinite(last.validation)):
-            raise DivergenceError(
-                f"training diverged in epoch {len(self.history) - 1}: the loss went from "
-                f"{first.training:.3g} to {last.training:.3g} ({last.validation:.3g} in validation)"
-            )
+        return DivergenceError(
+            f"training diverged in epoch {len(self.history) - 1}: the loss went from "
+            f"{first.training:.3g} to {last.training:.3g} ({last.validation:.3g} in validation)"
+        )
 
 
 def _copy(sources: dict[str, Tensor], targets: dict[str, Tensor]) -> None:
