@@ -244,6 +244,13 @@ def test_a_terminal_shows_the_loss_while_it_falls(tmp_path, pulse):
     assert f"validation {last:.4g}".encode() in shown
 
 
+def test_the_shares_of_energy_add_up_to_what_the_modes_recover(pulse):
+    result = train(pulse, "cae", rank=2, precision="float32")
+    for rank in (1, 2):
+        missed = lvmodes.reconstruct(result, rank=rank).scores["rrmse_fluctuations"]["train"]
+        assert result.energy[:rank].sum() == pytest.approx(1 - (missed / 100) ** 2, abs=1e-4)
+
+
 def test_divergence_is_an_error_that_leaves_nothing(cli, pulse):
     done = cli("ae-train", "pulse.zarr", "--arch", "cae", "--learning-rate", 1e3, code=1)
     assert "diverged" in done.stderr and "Lower --learning-rate" in done.stderr

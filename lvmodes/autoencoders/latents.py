@@ -55,16 +55,19 @@ class Latents:
         """The latents in greedy order, dead ones last, and the share of the energy that each adds.
 
         A round tries the `shortlist` latents that added the most when they were last tried.
+        The first latent adds to the training mean, from which the decoded mean code can be far.
         """
         gains = np.zeros(self.rank)
         order: list[int] = []
         waiting, (error,) = np.flatnonzero(live).tolist(), self._errors([[]])
+        excess = error - MEAN_ENERGY
         while waiting:
             tried = waiting[:shortlist] if order else waiting
             gains[tried] = error - self._errors([[*order, latent] for latent in tried])
             order.append(max(tried, key=gains.__getitem__))
             error -= gains[order[-1]]
             waiting = sorted(set(waiting) - {order[-1]}, key=lambda latent: -gains[latent])
+        gains[order[:1]] -= excess
         ranked = np.array(order + np.flatnonzero(~live).tolist())
         return ranked, gains[ranked] / MEAN_ENERGY
 
