@@ -251,6 +251,14 @@ def test_the_shares_of_energy_add_up_to_what_the_modes_recover(pulse):
         assert result.energy[:rank].sum() == pytest.approx(1 - (missed / 100) ** 2, abs=1e-4)
 
 
+def test_a_constant_quantity_gets_no_error_and_no_part_in_the_modes(tmp_path):
+    fields, _ = travelling_pulse()
+    store = write_snapshots(tmp_path / "a.zarr", fields | {"p": 0 * fields["p"] + 101325})
+    result = train(store, "cae", epochs=2, fields="velocity,pressure")
+    assert result.scores["quantities"]["pressure"]["rrmse"]["all"] == 0
+    assert not load(result)["modes"].sel(field="p").any()
+
+
 def test_divergence_is_an_error_that_leaves_nothing(cli, pulse):
     done = cli("ae-train", "pulse.zarr", "--arch", "cae", "--learning-rate", 1e3, code=1)
     assert "diverged" in done.stderr and "Lower --learning-rate" in done.stderr

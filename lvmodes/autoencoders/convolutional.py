@@ -23,6 +23,7 @@ BLEND_ANGLE = 0.4  # radians: the deviation of the angle by which a snapshot tur
 TILE_BLEND_ANGLE = 0.8
 FIRST_LOG_VARIANCE = -4.0
 _QUIETEST_NODE = 0.1  # of the mean RMS: quieter nodes are amplified no further
+_CONSTANT_SHARE = 1e-12  # of the energy: a field with less varies only by rounding
 
 
 class Convolutional(Autoencoder):
@@ -58,12 +59,14 @@ class Convolutional(Autoencoder):
         """Even out the (tile, node, field) mean squares of the training snapshots, half-way.
 
         The kernels are shared by all nodes, whose amplitudes differ a hundredfold in a ventricle.
-        The gains are undone before the loss, which stays that of Eq. 3.
+        The gains are undone before the loss, which stays that of Eq. 3. A constant field gets no
+        output, and so keeps its mean.
         """
         typical = math.sqrt(MEAN_ENERGY / mean_squares.numel())
         relative = mean_squares.mean(dim=-1, keepdim=True).sqrt() / typical
         self.input_gain.copy_((relative > 0) / (relative + _QUIETEST_NODE).sqrt() / typical)
-        self.output_gain.copy_(relative.sqrt() * typical)
+        varies = mean_squares.sum(dim=(0, 1)) > _CONSTANT_SHARE * MEAN_ENERGY
+        self.output_gain.copy_(relative.sqrt() * typical * varies)
 
     def encode(self, snapshots: Tensor) -> Tensor:
         """The code; for a VAE, its mean."""
