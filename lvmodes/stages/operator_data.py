@@ -61,7 +61,7 @@ class Roles:
 
     def squares(self, values: np.ndarray) -> np.ndarray:
         """The sum of squares of each of `quantities`, from `values` over (target, *space)."""
-        by_field = np.square(values).reshape(len(values), -1).sum(axis=1, dtype=np.float64)
+        by_field = np.square(values, dtype=np.float64).reshape(len(values), -1).sum(axis=1)
         return np.bincount([self.quantities.index(quantity_of(f)) for f in self.targets], by_field)
 
 
@@ -164,6 +164,8 @@ class Frames:
             targets = np.zeros_like(inputs[:1])
         elif self.roles.fuses:
             levelled = stacked(self.roles.targets).astype(np.float64)
-            levelled -= levelled.sum() / max(mask.sum(), 1)
+            fluid = levelled[0, mask]
+            if fluid.size:  # the mean of equal values can be rounded off them
+                levelled -= np.clip(fluid.mean(), fluid.min(), fluid.max())
             targets = (levelled * mask).astype(np.float32)
         return Frame(inputs, targets, mask)
