@@ -225,6 +225,19 @@ def test_the_baselines_train_and_reload(tmp_path, model, shape, latent):
     assert lvmodes.reconstruct(result).mse == pytest.approx(result.mse, rel=1e-4)
 
 
+def test_the_latent_of_cnn_ae_lies_where_its_kernels_centre(tmp_path):
+    import torch
+
+    from lvmodes.diano.baselines import ConvolutionalAutoencoder
+
+    field = torch.rand(1, 1, 72, 3, requires_grad=True)
+    ConvolutionalAutoencoder((72, 3), 1).encoder(field)[0, 0, 4, 0].backward()
+    centre = field.grad[0, 0, :, 0].nonzero().float().mean().item()
+    store = write_wave(tmp_path / "a.zarr", (72, 3), TIMES[:3])
+    result = lvmodes.diano_train(store, model="cnn-ae", epochs=1, workers=1)
+    assert load(result)["x"][4].item() == pytest.approx(centre / 71)
+
+
 def test_several_quantities_are_scaled_and_scored_apart(tmp_path):
     store = write_eddy(tmp_path / "a.zarr", (10, 10, 9))
     result = lvmodes.diano_train(store, task="march", fields="velocity,pressure", **TINY)

@@ -38,6 +38,7 @@ class ConvolutionalAutoencoder(Model):
     """CNN-AE: three convolutions of stride 2 and three of stride 1, mirrored, with SiLU."""
 
     compression: int = 8
+    centred = False  # a padded kernel of 3 with stride 2 centres on the even nodes
     values_per_node = 400
 
     def __init__(self, shape: Sequence[int], channels: int) -> None:

@@ -17,6 +17,7 @@ class Model(nn.Module):
     """Maps scaled fields (batch, field, *space) to scaled fields, through a latent space."""
 
     compression: int | None  # nodes to a latent node, along each axis; None if it is no grid
+    centred = True  # a latent node lies at the centre of those nodes, else on the first of them
     values_per_node: int  # about how many numbers one example's training pass holds
 
     def predict(self, inputs: Tensor, mask: Tensor, steps: Tensor) -> Prediction:

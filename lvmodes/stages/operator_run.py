@@ -131,13 +131,14 @@ class Runner:
         return np.where(mask, back.fields(output, fluid), stray)
 
     def latent_axes(self, prefix: str = "") -> dict[str, np.ndarray]:
-        """The position of each coarse node: the centre of the nodes that it stands for."""
+        """The position of each coarse node among the nodes that it stands for."""
         ratio = self.model.compression
         if ratio is None:
             return {"mode": np.arange(1, (self.design.rank or 0) + 1)}
+        span = ratio if self.model.centred else 1
         return {
             prefix + axis: np.array(
-                [part.mean() for part in np.split(nodes, range(ratio, len(nodes), ratio))]
+                [nodes[first : first + span].mean() for first in range(0, len(nodes), ratio)]
             )
             for axis, nodes in self.grid.items()
             if axis != self.design.collapse
