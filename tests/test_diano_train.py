@@ -112,6 +112,19 @@ def test_an_operator_runs_on_a_finer_or_a_coarser_grid(static, tmp_path, shape):
     assert resampled.rrmse["all"] == pytest.approx(rrmse(found, wave(shape)), rel=1e-3)
 
 
+def test_an_operator_never_sees_a_mirror_image(static, folder, tmp_path):
+    source, turned = load(folder / "wave.zarr"), tmp_path / "turned.zarr"
+    source.isel(x=slice(None, None, -1)).to_zarr(turned, consolidated=False)
+    assert lvmodes.reconstruct(static, turned).rrmse["all"] == pytest.approx(
+        static.rrmse["all"], 1e-3
+    )
+    with pytest.raises(DataError, match="x runs the other way"):
+        lvmodes.reconstruct(static, turned, native=True)
+    source.rename(y="z").to_zarr(tmp_path / "xz.zarr", consolidated=False)
+    with pytest.raises(DataError, match="lies over x,z"):
+        lvmodes.reconstruct(static, tmp_path / "xz.zarr", native=True)
+
+
 def test_resampling_does_not_ring_at_a_wall(tmp_path):
     def write(name, shape):
         x, y = nodes(*shape)

@@ -60,11 +60,7 @@ class Application:
             )
         if self.native and self.design.model == "nn-ae":
             raise UsageError("nn-ae runs only on its training grid. Leave out --native.")
-        if not (self.native or same_box(saved.coordinates, source.coordinates)):
-            raise DataError(
-                f"{source.path} covers another box than {saved.path} was trained on. Interpolate "
-                "it with the same --bounds, or stretch the operator over it with --native."
-            )
+        self._check_axes()
         if missing := [field for field in self.roles.inputs if field not in source.fields]:
             raise DataError(
                 f"{source.path} lacks {','.join(missing)}, which {saved.path} needs. Interpolate "
@@ -167,6 +163,29 @@ class Application:
             return target
         cycle = round((self._period or 0) / self.saved.results["time_step"])
         return last - (last - target) % cycle if 0 < cycle <= last + 1 else last
+
+    def _check_axes(self) -> None:
+        saved, source = self.saved, self.source
+        trained, given = saved.coordinates, source.coordinates
+        if list(trained) != list(given):
+            raise DataError(
+                f"{source.path} lies over {','.join(given)}, but {saved.path} was trained over "
+                f"{','.join(trained)}. Rename its axes, or train another operator."
+            )
+        turned = [
+            a for a in given if (given[a][-1] < given[a][0]) != (trained[a][-1] < trained[a][0])
+        ]
+        if self.native and turned:
+            raise DataError(
+                f"{turned[0]} runs the other way in {source.path} than {saved.path} was trained "
+                "on, so the network would see a mirror image. Reverse it, or leave out --native."
+            )
+        aligned = {axis: nodes[::-1] if axis in turned else nodes for axis, nodes in given.items()}
+        if not (self.native or same_box(trained, aligned)):
+            raise DataError(
+                f"{source.path} covers another box than {saved.path} was trained on. Interpolate "
+                "it with the same --bounds, or stretch the operator over it with --native."
+            )
 
     def _check_time_step(self) -> None:
         trained, source = self.saved.results["time_step"], self.source
