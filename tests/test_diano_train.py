@@ -295,6 +295,18 @@ def test_a_uniform_pressure_leaves_nothing_to_fuse(tmp_path):
         lvmodes.diano_train(store, task="fuse", **TINY)
 
 
+def test_another_unit_is_refused_where_no_error_would_show_it(tmp_path):
+    store = write_eddy(tmp_path / "a.zarr", (10, 10))
+    trained, source = lvmodes.diano_train(store, task="fuse", **TINY), load(store)
+    for factor in (10, 0.1):
+        scaled = source.assign(u=factor * source["u"], v=factor * source["v"])
+        scaled.drop_vars("p").to_zarr(other := tmp_path / f"{factor}.zarr", consolidated=False)
+        with pytest.raises(DataError, match="Convert it to the training's unit"):
+            lvmodes.reconstruct(trained, other)
+    scaled.to_zarr(tmp_path / "measured.zarr", consolidated=False)
+    assert lvmodes.reconstruct(trained, tmp_path / "measured.zarr").scores
+
+
 def test_the_command_names_its_store_and_reruns_safely(cli):
     write_eddy(cli.folder / "a.zarr", (10, 10))
     command = ["diano-train", "-", "--task", "fuse", "--learn", "rho", "--epochs", 1, "--seed", 3]

@@ -9,6 +9,7 @@ from lvmodes.diano.design import Design
 from lvmodes.diano.operator import Diano, build
 from lvmodes.diano.pairs import TEST, Pairs
 from lvmodes.errors import DataError, UsageError, about
+from lvmodes.fields import quantity_of
 from lvmodes.grid.resample import Resampling, same_box
 from lvmodes.modal.sampling import even_step
 from lvmodes.modal.splits import PARTS
@@ -24,6 +25,8 @@ from lvmodes.store.snapshots import Snapshots, SnapshotWriter, same_grid
 from lvmodes.training.device import choose_device, running_on, seeded
 
 _STEP_SLACK = 0.01
+# Half the smallest step between usual units, such as mm/s and cm/s.
+_MAGNITUDE_SLACK = 5
 _BATCH = 8
 _LATENT = "latent"  # in the journal, where a snapshot has its errors
 
@@ -115,6 +118,8 @@ class Application:
         )
         known = np.minimum(pairs.targets, len(frames) - 1)
         beyond = pairs.targets - known
+        if not self.own and (beyond.all() or not frames.has_targets):
+            self._check_magnitudes(frames)
         times = source.times[known] + beyond * (self.saved.results["time_step"] or 0)
         writer = SnapshotWriter(draft, times, source.coordinates, names)
         latents = LatentWriter(draft, "latent", len(pairs), runner.latent_axes("latent_"))
@@ -186,6 +191,21 @@ class Application:
                 f"{source.path} covers another box than {saved.path} was trained on. Interpolate "
                 "it with the same --bounds, or stretch the operator over it with --native."
             )
+
+    def _check_magnitudes(self, frames: Frames) -> None:
+        """With nothing to measure against, no error would betray another unit."""
+        names = np.array([quantity_of(field) for field in self.roles.inputs])
+        inputs = (frames[index].inputs.reshape(len(names), -1) for index in range(len(frames)))
+        peaks = np.max([np.abs(values).max(axis=1) for values in inputs], axis=0)
+        for name in dict.fromkeys(names.tolist()):
+            peak = float(peaks[names == name].max())
+            trained = self.saved.results["magnitudes"][name]["peak"]
+            if not 1 / _MAGNITUDE_SLACK <= peak / trained <= _MAGNITUDE_SLACK:
+                raise DataError(
+                    f"The {name} of {self.source.path} reaches {peak:.3g}, against {trained:.3g} "
+                    f"in the training of {self.saved.path}. Convert it to the training's unit; "
+                    "if it is a quiet part of the cycle, give the whole cycle."
+                )
 
     def _check_time_step(self) -> None:
         trained, source = self.saved.results["time_step"], self.source
