@@ -101,6 +101,16 @@ def test_examples_stay_in_memory_if_they_fit_and_train_the_same(pulse, tmp_path,
     np.testing.assert_array_equal(load(streamed)["weights"], load(held)["weights"])
 
 
+def test_a_note_says_when_memory_changed_the_batch_statistics(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "lvmodes.stages.operator_run.plan_memory",
+        lambda footprint, _, *rest: plan_memory(footprint, range(1, 2), *rest),
+    )
+    store = write_pulse(tmp_path / "a.zarr", (17, 3), count=2)
+    trained = lvmodes.diano_train(store, model="cno", split=[1, 0, 0], epochs=1, workers=1)
+    assert "Memory allowed only 1" in trained.notes[-1]
+
+
 def test_inspect_names_the_axis_that_a_reduced_latent_keeps(pulse, cli):
     trained = lvmodes.diano_train(pulse, task="reduce", collapse="x", **TINY)
     grid = cli("inspect", trained.store).stdout.split("Grid:")[1].splitlines()

@@ -16,7 +16,7 @@ from lvmodes.resources import Resources
 from lvmodes.stages.ae_job import Fitted, Job, Task
 from lvmodes.stages.networks import grid_network
 from lvmodes.stages.rebuilding import read_fields
-from lvmodes.stages.training import pooled, train_into
+from lvmodes.stages.training import parts_note, pooled, train_into
 from lvmodes.store.group import Record
 from lvmodes.store.modes import FieldSeries
 from lvmodes.tiling import consecutive_runs, shape_of
@@ -98,11 +98,8 @@ def _set_up(
     examples: Examples = _streamed(task, tiling, mean, message["divisors"], dtype)
     if plan.resident:
         examples = Resident.copy_of(examples, task.seen, plan.micro_batch)
-    note = (
-        f"Memory allowed only {shared.micro_batch} of a batch's snapshots at a time, and batch "
-        "normalisation sees only those. With more memory, the figures will differ a little."
-    )
-    return _Setup(network, examples, own, shared, [note] if shared.micro_batch < most else [])
+    notes = [parts_note(shared.micro_batch)] if shared.micro_batch < most else []
+    return _Setup(network, examples, own, shared, notes)
 
 
 def _dtype(job: Job) -> torch.dtype:

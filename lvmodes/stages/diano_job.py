@@ -21,7 +21,7 @@ from lvmodes.stages.operator_data import Frames, Roles
 from lvmodes.stages.operator_run import Magnitudes, Runner, planned
 from lvmodes.stages.operator_scores import Tally
 from lvmodes.stages.streaming import grid_notes
-from lvmodes.stages.training import pooled, save_network, train_into
+from lvmodes.stages.training import parts_note, pooled, save_network, train_into
 from lvmodes.store import operators
 from lvmodes.store.draft import Draft
 from lvmodes.store.group import Record
@@ -93,7 +93,8 @@ class Job:
 
         runner = self._runner(frames, seat.team.hear(magnitudes), execution)
         try:
-            run = train_into(draft, self._trainer(seat, runner, plan), "Training", seat.threads)
+            trainer, at_once = self._trainer(seat, runner, plan)
+            run = train_into(draft, trainer, "Training", seat.threads)
         except DivergenceError as error:
             raise DivergenceError(f"{source.path}: {error}. Lower --learning-rate.") from None
         if isinstance(model := runner.model, Diano):
@@ -111,12 +112,16 @@ class Job:
             "time_is_step": source.time_is_step,
             **{key: self.settings[key] for key in ("pde", "fields", "targets", "period")},
         }
-        return results | {"notes": self._notes(results)}
+        notes = self._notes(results)
+        if self.design.model == "cno" and at_once < min(self.recipe.batch_size, len(training)):
+            notes.append(parts_note(at_once))
+        return results | {"notes": notes}
 
     def assist(self, seat: Seat, magnitudes: Record) -> None:
         """The part of every other rank."""
         plan, execution, frames, _ = self._plan(seat, len(self._pairs()[0]))
-        self._trainer(seat, self._runner(frames, magnitudes, execution), plan).run()
+        trainer, _ = self._trainer(seat, self._runner(frames, magnitudes, execution), plan)
+        trainer.run()
 
     def _pairs(self) -> tuple[Pairs, np.ndarray, np.ndarray]:
         """The examples, and the numbers of those for training and for validation."""
@@ -152,13 +157,17 @@ class Job:
             model = self._build()
         return Runner(self.design, model, frames, magnitudes, execution, self.source.coordinates)
 
-    def _trainer(self, seat: Seat, runner: Runner, plan: MemoryPlan) -> Trainer:
+    def _trainer(self, seat: Seat, runner: Runner, plan: MemoryPlan) -> tuple[Trainer, int]:
+        """The trainer, and the most examples that all ranks pass through the model at once."""
         pairs, training, validation = self._pairs()
         shared = pooled(runner.execution, seat.team, self.recipe.batch_size)
         examples: Examples = Streamed(partial(runner.examples, pairs), seat.device)
         if plan.resident:
             examples = Resident.copy_of(examples, len(pairs), plan.micro_batch)
-        return Trainer(runner.model, examples, training, validation, self.recipe, shared, seat.team)
+        trainer = Trainer(
+            runner.model, examples, training, validation, self.recipe, shared, seat.team
+        )
+        return trainer, shared.micro_batch
 
     def _labels(self) -> np.ndarray:
         """Each snapshot's part of the split."""

@@ -66,6 +66,13 @@ def pooled(execution: Execution, team: Team, most: int) -> Execution:
     return replace(execution, micro_batch=size)
 
 
+def parts_note(at_once: int) -> str:
+    return (
+        f"Memory allowed only {at_once} of a batch's snapshots at a time, and batch "
+        "normalisation sees only those. With more memory, the figures will differ a little."
+    )
+
+
 def train_into(draft: Draft, trainer: Trainer, description: str, threads: int) -> Record:
     """Run or resume `trainer`, and write its losses."""
     with track(description, trainer.schedule.end) as advance:
