@@ -244,6 +244,21 @@ def test_a_terminal_shows_the_loss_while_it_falls(tmp_path, pulse):
     assert f"validation {last:.4g}".encode() in shown
 
 
+def test_the_shares_of_energy_add_up_to_what_the_modes_recover(pulse):
+    result = train(pulse, "cae", rank=2, precision="float32")
+    for rank in (1, 2):
+        missed = lvmodes.reconstruct(result, rank=rank).scores["rrmse_fluctuations"]["train"]
+        assert result.energy[:rank].sum() == pytest.approx(1 - (missed / 100) ** 2, abs=1e-4)
+
+
+def test_a_constant_quantity_gets_no_error_and_no_part_in_the_modes(tmp_path):
+    fields, _ = travelling_pulse()
+    store = write_snapshots(tmp_path / "a.zarr", fields | {"p": 0 * fields["p"] + 101325})
+    result = train(store, "cae", epochs=2, fields="velocity,pressure")
+    assert result.scores["quantities"]["pressure"]["rrmse"]["all"] == 0
+    assert not load(result)["modes"].sel(field="p").any()
+
+
 def test_divergence_is_an_error_that_leaves_nothing(cli, pulse):
     done = cli("ae-train", "pulse.zarr", "--arch", "cae", "--learning-rate", 1e3, code=1)
     assert "diverged" in done.stderr and "Lower --learning-rate" in done.stderr
@@ -254,6 +269,15 @@ def test_a_run_that_never_beats_the_untrained_network_is_an_error(tmp_path):
     store = write_pulse(tmp_path / "a.zarr", (16, 16))
     with pytest.raises(lvmodes.DataError, match=r"(no epoch beat|diverged).*Lower --learning-rate"):
         train(store, "cae", learning_rate=3)
+
+
+@pytest.mark.parametrize("arch", ["lin", "cae", "vae"])
+def test_a_short_run_on_a_uniform_flow_gives_its_large_errors(tmp_path, arch):
+    u = np.sin(0.7 * np.arange(5))[:, None, None] * np.ones((8, 8))
+    store = write_snapshots(tmp_path / "a.zarr", {"u": u, "v": 0 * u})
+    result = train(store, arch, rank=2, epochs=1, precision="float32")
+    losses = load(result)["training_loss"]
+    assert losses[-1] > 2 * losses[0] and result.scores["rrmse_fluctuations"]["test"] > 50
 
 
 def test_a_large_kl_term_is_not_taken_for_divergence(pulse):

@@ -112,6 +112,19 @@ def test_an_operator_runs_on_a_finer_or_a_coarser_grid(static, tmp_path, shape):
     assert resampled.rrmse["all"] == pytest.approx(rrmse(found, wave(shape)), rel=1e-3)
 
 
+def test_an_operator_never_sees_a_mirror_image(static, folder, tmp_path):
+    source, turned = load(folder / "wave.zarr"), tmp_path / "turned.zarr"
+    source.isel(x=slice(None, None, -1)).to_zarr(turned, consolidated=False)
+    assert lvmodes.reconstruct(static, turned).rrmse["all"] == pytest.approx(
+        static.rrmse["all"], 1e-3
+    )
+    with pytest.raises(DataError, match="x runs the other way"):
+        lvmodes.reconstruct(static, turned, native=True)
+    source.rename(y="z").to_zarr(tmp_path / "xz.zarr", consolidated=False)
+    with pytest.raises(DataError, match="lies over x,z"):
+        lvmodes.reconstruct(static, tmp_path / "xz.zarr", native=True)
+
+
 def test_resampling_does_not_ring_at_a_wall(tmp_path):
     def write(name, shape):
         x, y = nodes(*shape)
@@ -223,6 +236,19 @@ def test_the_baselines_train_and_reload(tmp_path, model, shape, latent):
     losses = xarray.open_zarr(result.store, chunks=None)["training_loss"].to_numpy()
     assert losses[-1] < losses[0]
     assert lvmodes.reconstruct(result).mse == pytest.approx(result.mse, rel=1e-4)
+
+
+def test_the_latent_of_cnn_ae_lies_where_its_kernels_centre(tmp_path):
+    import torch
+
+    from lvmodes.diano.baselines import ConvolutionalAutoencoder
+
+    field = torch.rand(1, 1, 72, 3, requires_grad=True)
+    ConvolutionalAutoencoder((72, 3), 1).encoder(field)[0, 0, 4, 0].backward()
+    centre = field.grad[0, 0, :, 0].nonzero().float().mean().item()
+    store = write_wave(tmp_path / "a.zarr", (72, 3), TIMES[:3])
+    result = lvmodes.diano_train(store, model="cnn-ae", epochs=1, workers=1)
+    assert load(result)["x"][4].item() == pytest.approx(centre / 71)
 
 
 def test_several_quantities_are_scaled_and_scored_apart(tmp_path):

@@ -9,6 +9,7 @@ from lvmodes.diano.design import Design
 from lvmodes.diano.operator import Diano, build
 from lvmodes.diano.pairs import TEST, Pairs
 from lvmodes.errors import DataError, UsageError, about
+from lvmodes.fields import quantity_of
 from lvmodes.grid.resample import Resampling, same_box
 from lvmodes.modal.sampling import even_step
 from lvmodes.modal.splits import PARTS
@@ -24,6 +25,8 @@ from lvmodes.store.snapshots import Snapshots, SnapshotWriter, same_grid
 from lvmodes.training.device import choose_device, running_on, seeded
 
 _STEP_SLACK = 0.01
+# Half the smallest step between usual units, such as mm/s and cm/s.
+_MAGNITUDE_SLACK = 5
 _BATCH = 8
 _LATENT = "latent"  # in the journal, where a snapshot has its errors
 
@@ -60,11 +63,7 @@ class Application:
             )
         if self.native and self.design.model == "nn-ae":
             raise UsageError("nn-ae runs only on its training grid. Leave out --native.")
-        if not (self.native or same_box(saved.coordinates, source.coordinates)):
-            raise DataError(
-                f"{source.path} covers another box than {saved.path} was trained on. Interpolate "
-                "it with the same --bounds, or stretch the operator over it with --native."
-            )
+        self._check_axes()
         if missing := [field for field in self.roles.inputs if field not in source.fields]:
             raise DataError(
                 f"{source.path} lacks {','.join(missing)}, which {saved.path} needs. Interpolate "
@@ -119,6 +118,8 @@ class Application:
         )
         known = np.minimum(pairs.targets, len(frames) - 1)
         beyond = pairs.targets - known
+        if not self.own and (beyond.all() or not frames.has_targets):
+            self._check_magnitudes(frames)
         times = source.times[known] + beyond * (self.saved.results["time_step"] or 0)
         writer = SnapshotWriter(draft, times, source.coordinates, names)
         latents = LatentWriter(draft, "latent", len(pairs), runner.latent_axes("latent_"))
@@ -167,6 +168,44 @@ class Application:
             return target
         cycle = round((self._period or 0) / self.saved.results["time_step"])
         return last - (last - target) % cycle if 0 < cycle <= last + 1 else last
+
+    def _check_axes(self) -> None:
+        saved, source = self.saved, self.source
+        trained, given = saved.coordinates, source.coordinates
+        if list(trained) != list(given):
+            raise DataError(
+                f"{source.path} lies over {','.join(given)}, but {saved.path} was trained over "
+                f"{','.join(trained)}. Rename its axes, or train another operator."
+            )
+        turned = [
+            a for a in given if (given[a][-1] < given[a][0]) != (trained[a][-1] < trained[a][0])
+        ]
+        if self.native and turned:
+            raise DataError(
+                f"{turned[0]} runs the other way in {source.path} than {saved.path} was trained "
+                "on, so the network would see a mirror image. Reverse it, or leave out --native."
+            )
+        aligned = {axis: nodes[::-1] if axis in turned else nodes for axis, nodes in given.items()}
+        if not (self.native or same_box(trained, aligned)):
+            raise DataError(
+                f"{source.path} covers another box than {saved.path} was trained on. Interpolate "
+                "it with the same --bounds, or stretch the operator over it with --native."
+            )
+
+    def _check_magnitudes(self, frames: Frames) -> None:
+        """With nothing to measure against, no error would betray another unit."""
+        names = np.array([quantity_of(field) for field in self.roles.inputs])
+        inputs = (frames[index].inputs.reshape(len(names), -1) for index in range(len(frames)))
+        peaks = np.max([np.abs(values).max(axis=1) for values in inputs], axis=0)
+        for name in dict.fromkeys(names.tolist()):
+            peak = float(peaks[names == name].max())
+            trained = self.saved.results["magnitudes"][name]["peak"]
+            if not 1 / _MAGNITUDE_SLACK <= peak / trained <= _MAGNITUDE_SLACK:
+                raise DataError(
+                    f"The {name} of {self.source.path} reaches {peak:.3g}, against {trained:.3g} "
+                    f"in the training of {self.saved.path}. Convert it to the training's unit; "
+                    "if it is a quiet part of the cycle, give the whole cycle."
+                )
 
     def _check_time_step(self) -> None:
         trained, source = self.saved.results["time_step"], self.source
