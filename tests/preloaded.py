@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 from lvmodes.cli import app
 
 STAGES = "interpolate import_ derive pod dmd ae_train diano_train reconstruct export report inspect"
-ON_FIRST_USE = "pytest forked h5py matplotlib.backends.backend_agg torch._dynamo"
+ON_FIRST_USE = "pytest forked h5py matplotlib.backends.backend_agg"
 
 for name in [*(f"lvmodes.stages.{stage}" for stage in STAGES.split()), *ON_FIRST_USE.split()]:
     import_module(name)

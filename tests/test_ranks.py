@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import rank_calls
+from gates import until
 from ranks import (
     CLI,
     job_step,
@@ -217,3 +218,11 @@ def test_what_is_granted_to_a_node_is_counted_once(monkeypatch, grant, tasks, ra
     share = Resources.granted(tasks=tasks, ranks=ranks)
     assert share.memory == mebibytes * 2**20
     assert 1 <= share.workers <= max(len(os.sched_getaffinity(0)) // ranks, 1)
+
+
+def test_a_rank_that_waits_for_the_others_stops_on_a_signal(tmp_path):
+    call = [*CLI, "ae-train", write_pulse(tmp_path / "pulse.zarr")]
+    with job_step(tmp_path, call, ["-c", "pass"]) as (waiting, _):
+        until(lambda: waiting.poll() is not None or listening_addresses(waiting))
+        waiting.send_signal(signal.SIGUSR1)
+        assert waiting.wait(60) == 138, waiting.stderr.read()

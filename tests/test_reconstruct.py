@@ -141,3 +141,13 @@ def test_damaged_weights_are_an_error(pulse):
     shard.write_bytes(content)
     with pytest.raises(lvmodes.DataError, match="the store is damaged"):
         lvmodes.reconstruct(model)
+
+
+def test_a_constant_quantity_has_no_fluctuations_to_miss(tmp_path):
+    u, v = np.random.default_rng(0).normal(size=(2, 20, 5, 6))
+    store = write_snapshots(tmp_path / "a.zarr", {"u": u, "v": v, "p": 0 * u + 101325.1})
+    modes = lvmodes.pod(store, rank=3, fields="velocity,p", center="mean", split=(6, 2, 2))
+    for scores in (modes.scores, lvmodes.reconstruct(modes).scores):
+        each = {name: one["rrmse_fluctuations"] for name, one in scores["quantities"].items()}
+        assert set(each["pressure"].values()) == {None}
+        assert scores["rrmse_fluctuations"] == pytest.approx(each["velocity"])

@@ -57,7 +57,9 @@ class SpectralWeights(nn.Module):
         super().__init__()
         self._held = [wavenumbers(axis, nodes, modes) for axis, nodes in enumerate(shape)]
         self._modes = modes
-        self.weight = nn.Parameter(torch.randn(*map(len, self._held), 2, width, width) / width)
+        self.weight = nn.Parameter(torch.empty(*map(len, self._held), 2, width, width))
+        if not self.weight.is_meta:  # where drawing would load torch's compiler, for half a second
+            nn.init.normal_(self.weight, std=1 / width)
 
     def forward(self, spectrum: Tensor, shape: Sequence[int]) -> Tensor:
         """Mix the channels of the spectrum of a field on a grid of `shape`."""

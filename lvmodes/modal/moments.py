@@ -6,7 +6,7 @@ import numpy as np
 
 from lvmodes.modal.centring import Centring
 from lvmodes.modal.gram import Gram
-from lvmodes.modal.scores import Baselines
+from lvmodes.modal.scores import ROUNDING_SHARE, Baselines
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class Moments:
 
     def rounding_energy(self, quantity: str) -> float:
         """A bound on the energy of the float32 rounding errors in the training snapshots."""
-        return float(
-            (np.finfo(np.float32).eps / 2) ** 2 * self.energy(quantity)[: self.train].sum()
-        )
+        return float(ROUNDING_SHARE * self.energy(quantity)[: self.train].sum())
 
     def residual(self, quantity: str, amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """|Z_k - amplitudes[k] @ weights @ Z|^2 for the centred snapshots Z.

@@ -9,6 +9,7 @@ import numpy as np
 from lvmodes.modal.splits import Split
 
 Scores = dict[str, Any]
+ROUNDING_SHARE = (float(np.finfo(np.float32).eps) / 2) ** 2  # of the energy of float32 values
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,12 @@ def _score_quantity(sums: ErrorSums, split: Split) -> Scores:
             for name, (top, bottom) in totals.items()
         }
 
+    # A constant quantity differs from its mean by rounding, which is no fluctuation.
+    varies = baselines.about_mean.sum() > ROUNDING_SHARE * baselines.energy.sum()
     scores: Scores = {
         "rrmse": percent(sums.error, baselines.energy),
         "rrmse_fluid": percent(sums.error - sums.ghost_error, baselines.energy),
-        "rrmse_fluctuations": percent(sums.error, baselines.about_mean),
+        "rrmse_fluctuations": percent(sums.error, baselines.about_mean * varies),
         "mse": {name: float(sums.error[part].mean() / sums.values) for name, part in parts.items()},
     }
     if baselines.about_phase_mean is not None and len(parts) > 1:

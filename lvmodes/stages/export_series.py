@@ -9,7 +9,6 @@ import numpy as np
 
 from lvmodes.errors import DataError
 from lvmodes.exporting.series import Fields, Series, Stack
-from lvmodes.fields import AXES
 from lvmodes.resources import Resources
 from lvmodes.store.array import StoredArray
 from lvmodes.store.group import Store
@@ -149,7 +148,7 @@ def of_latents(store: Store, resources: Resources) -> Series:
     arrays = [store["latent"]]
     if "latent_velocity" in store:
         arrays.append(store["latent_velocity"])
-        fields += [f"latent_velocity_{axis}" for axis in AXES[: arrays[1].sizes["channel"]]]
+        fields += [f"latent_velocity_{axis}" for axis in coordinates]
     reader, times = _Reader(store.path, coordinates, 4 * len(fields), resources), store["time"]
     return Series(
         name="latent",

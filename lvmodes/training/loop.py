@@ -155,8 +155,7 @@ class Trainer:
                 for _ in passes[step]:
                     share, batch = next(loaded)
                     loss = self._forward(share, batch, noisy=True)
-                    weight = torch.full_like(loss, share.count / len(batches[step]))
-                    torch.autograd.backward(loss, weight)
+                    torch.autograd.backward(loss * (share.count / len(batches[step])))
                     self._total.add_(loss.detach(), alpha=share.count)
                 self._add_up_gradients()
             self._optimiser.step(schedule.learning_rate((step + 0.5) / len(batches)))

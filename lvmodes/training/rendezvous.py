@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 
 from lvmodes.errors import UsageError
+from lvmodes.parallel import ordered_map
 from lvmodes.resources import Resources
 from lvmodes.training.device import choose_device
 from lvmodes.training.launch import LOOPBACK, Launch
@@ -98,11 +99,16 @@ def _connect(stack: ExitStack) -> "dist.ProcessGroup | None":
             os.environ[name] = socket.if_indextoname(1)  # the loopback interface
             stack.callback(os.environ.pop, name)
     prefix = f"lvmodes/{launch.name}/{next(_meetings)}"
-    try:
+
+    def meet(launch: Launch) -> None:
         keys = dist.PrefixStore(prefix, _store(launch))  # type: ignore[attr-defined]
         dist.init_process_group(
             "gloo", store=keys, rank=launch.rank, world_size=launch.size, timeout=_ARRIVAL
         )
+
+    try:
+        # In a thread, since Python takes no signal while torch waits for the others.
+        list(ordered_map(meet, [launch], workers=1))
         stack.callback(dist.destroy_process_group)
         return dist.new_group(backend="gloo", timeout=_NO_LIMIT)
     except (RuntimeError, OSError) as error:
