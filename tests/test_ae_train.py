@@ -236,11 +236,12 @@ def test_a_terminal_shows_the_loss_while_it_falls(tmp_path, pulse):
     command = [sys.executable, "-m", "lvmodes", "ae-train", pulse, "--epochs", "20", "--json"]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "140"}
     with subprocess.Popen(command, stderr=terminal, stdout=subprocess.PIPE, env=environment) as job:
+        os.close(terminal)  # so that reading fails if the command ends early
         shown = b""
         while b"RRMSE" not in shown and b"Error" not in shown:
             shown += os.read(screen, 4096)
         last = load(json.load(job.stdout)["store"])["validation_loss"][-1].item()
-    os.close(screen), os.close(terminal)
+    os.close(screen)
     assert f"validation {last:.4g}".encode() in shown
 
 

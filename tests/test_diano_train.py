@@ -3,11 +3,11 @@
 import shutil
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 import xarray
+from gates import TRAINING_STEP
 from stores import load, write_snapshots
 
 import lvmodes
@@ -294,18 +294,19 @@ def test_the_command_names_its_store_and_reruns_safely(cli):
     assert "other settings" in refusal
 
 
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
+def test_a_killed_run_resumes_to_the_same_weights(tmp_path, gate_at):
     store = write_wave(tmp_path / "a.zarr", (10, 10))
     settings = TINY | {"task": "march", "learn": "V", "epochs": 12}
+    gate = gate_at(TRAINING_STEP, passes=5)
     script = (
         "import lvmodes, lvmodes.store.checkpoint as c; c._SECONDS_BETWEEN_SAVES = 0;"
+        f"import runpy; runpy.run_path('{gate.script}');"
         f"lvmodes.diano_train('a.zarr', 'killed.zarr', **{settings})"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
-        while not any(tmp_path.glob("killed.zarr.partial/*/training.npz")):
-            assert process.poll() is None
-            time.sleep(0.005)
+        gate.wait(process)
         process.kill()
+    assert any(tmp_path.glob("killed.zarr.partial/*/training.npz"))
     with pytest.raises(DataError, match="unfinished"):
         lvmodes.reconstruct(tmp_path / "killed.zarr")
     resumed = lvmodes.diano_train(store, tmp_path / "killed.zarr", **settings)
