@@ -20,6 +20,7 @@ FLUENT_DATA = (".dat.h5", ".dat", ".dat.gz")
 _OTHERS = (".vtu", ".pvtu", ".pvd", ".case", ".encas", ".xdmf", ".xmf", ".foam")
 _SUFFIX = re.compile(rf"({'|'.join(map(re.escape, FLUENT_CASES + FLUENT_DATA + _OTHERS))})\Z")
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:[eE][-+]\d+)?)")
+TIMES_FROM_NAMES = "The numbers in the files' names are taken as the time."
 
 
 class Name(NamedTuple):
@@ -157,3 +158,9 @@ def uneven(times: np.ndarray, remedy: str = "") -> list[str]:
         f"each the same; dmd and spectra refuse them.{remedy}"
         for i in odd_gaps(times)[:1]
     ]
+
+
+def replaced(known: np.ndarray, given: np.ndarray) -> list[str]:
+    """A note if the `given` times are spaced otherwise than the files' own."""
+    alike = np.allclose(np.diff(given), np.diff(known), 0.01, 0)
+    return [] if alike else ["The times that you gave replace other times that the files hold."]

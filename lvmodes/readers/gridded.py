@@ -12,7 +12,7 @@ from lvmodes.errors import DataError, UsageError
 from lvmodes.fields import AXES, VELOCITY, expand_velocity, parse_fields
 from lvmodes.parallel import ordered_map
 from lvmodes.readers.array_files import Stored, open_arrays
-from lvmodes.readers.file_names import places_in_series, uneven
+from lvmodes.readers.file_names import TIMES_FROM_NAMES, places_in_series, replaced, uneven
 from lvmodes.readers.tensor import LAYOUT, TIME, VARIABLE, Tensor, leaf
 from lvmodes.spacing import odd_gaps, usual_gap
 
@@ -129,9 +129,9 @@ class GriddedSeries:
                 f"from {self.times[i]:g} to {self.times[i + 1]:g}. Sort them, add the missing "
                 "snapshots, or leave out --dt."
             )
-        if not np.allclose(gaps, dt, 0.01, 0):
-            self.notes.append("The times that you gave replace other times that the files hold.")
-        self.times = dt * np.arange(len(self.times))
+        given = dt * np.arange(len(self.times))
+        self.notes += replaced(self.times, given)
+        self.times = given
 
     def _count_times(self, files: list[Path], counts: dict[Path, int], dt: float | None) -> None:
         self.files, self.times, named = _by_name(files, counts, dt)
@@ -141,7 +141,7 @@ class GriddedSeries:
         if dt:  # it may also be the solver's step, or the delay between two laser pulses
             source = f"The dt in {files[0].name}, {dt:g}, is taken as the time between snapshots."
         elif named:
-            source = "The numbers in the files' names are taken as the time."
+            source = TIMES_FROM_NAMES
         else:
             source = "No time is stored, so the time axis counts frames."
         self.notes.append(f"{source} --dt sets it.")

@@ -71,7 +71,7 @@ class Survey:
         self._topologies: Memo[Topology] = Memo(choice.workers)
         self._points: Memo[np.ndarray] = Memo(choice.workers)
         self._extents: Memo[np.ndarray] = Memo(len(entries))
-        self._found_columns: Memo[dict[str, Column]] = Memo(1)
+        self._found_columns: Memo[dict[str, Column]] = Memo(2)  # with and without w
         self._motion = Motion(
             choice.motion,
             choice.displacement,
@@ -83,7 +83,7 @@ class Survey:
             raise UsageError(f"--wall is for lists of points, and {last.frame.file} has cells.")
         self.notes = list(next((e.header.notes for e in entries if e.header.notes), ()))
         self._order = [0, 1, 2]
-        self._columns(last, choice.fields, 2)  # before the mesh, which costs more
+        self._columns(last, 2)  # before the mesh, which costs more
         with reading(last.frame.label):
             topology = self.topology(last)
             if topology.dimension == 2:
@@ -121,10 +121,7 @@ class Survey:
         frame, header, number = entry
         geometry, displacement = header.connectivity + header.points, None
         with reading(frame.label):
-            columns = self._found_columns.get(
-                tuple(header.arrays.items()),
-                lambda: self._columns(entry, self._choice.fields, self._components),
-            )
+            columns = self._columns(entry, self._components)
             if header.cloud:
                 cells, corners = header.cloud
                 extent = self._in_plane(entry, corners, 3 - len(flat_axes(padded(corners, 0)))).T
@@ -159,18 +156,20 @@ class Survey:
             values=partial(self._values, entry, found.columns),
         )
 
-    def _columns(
-        self, entry: Entry, fields: list[str] | None, components: int
-    ) -> dict[str, Column]:
+    def _columns(self, entry: Entry, components: int) -> dict[str, Column]:
         if not entry.header.arrays:
             raise DataError(f"{entry.frame.label} is a mesh without values. Give the result files.")
+        arrays, order = entry.header.arrays, self._order
         with about(entry.frame.label, "Name the arrays with --fields, as in velocity=NAME."):
-            return find_columns(fields, entry.header.arrays, components, self._order)
+            return self._found_columns.get(
+                (*arrays.items(), components, *order),
+                partial(find_columns, self._choice.fields, arrays, components, order),
+            )
 
     def _crosses_plane(self, entry: Entry) -> bool:
         """A plane cut from a 3D flow has a third component. A 2D run pads it with zeros."""
         try:
-            columns = self._columns(entry, self._choice.fields, 3)
+            columns = self._columns(entry, 3)
         except DataError:
             return False
         return "w" in columns and leaves_plane(self._read(entry, columns))
@@ -209,7 +208,7 @@ class Survey:
         third = None
         if "velocity" in wanted and "w" not in columns:
             with suppress(DataError):
-                third = self._columns(entry, self._choice.fields, 3).get("w")
+                third = self._columns(entry, 3).get("w")
         with reading(entry.frame.label):
             fields = self._read(entry, columns | {"w": third} if third else columns)
         if third and leaves_plane(fields):

@@ -9,7 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lvmodes.errors import DataError, UsageError
-from lvmodes.readers.file_names import names_of, places_in_series, several_series, uneven
+from lvmodes.readers.file_names import (
+    TIMES_FROM_NAMES,
+    names_of,
+    places_in_series,
+    replaced,
+    several_series,
+    uneven,
+)
 from lvmodes.readers.survey import Entry
 from lvmodes.spacing import odd_gaps, usual_gap
 
@@ -84,9 +91,9 @@ def arrange(entries: Sequence[Entry], timing: Timing) -> Timeline:
             f"No time is stored{where}, so the time axis counts steps. --dt or --solver-dt sets it."
         )
     elif named is not None and stored is None and not overridden:
-        notes.append("The numbers in the files' names are taken as the time. --dt sets it.")
-    elif known is not None and not np.allclose(np.diff(times), np.diff(known[order]), 0.01, 0):
-        notes.append("The times that you gave replace other times that the files hold.")
+        notes.append(f"{TIMES_FROM_NAMES} --dt sets it.")
+    elif known is not None:
+        notes += replaced(known[order], times)
     kept = _in_range(times, timing.time_range)
     _refuse_duplicates([ordered[i] for i in kept], times[kept], "step" if time_is_step else "time")
     _refuse_overlap([ordered[i] for i in kept])
